@@ -1,0 +1,1 @@
+"""Habitus results, and their encoding to and from DICOM."""

@@ -1,0 +1,1 @@
+"""The open models that ship with Habitus, and their weights."""

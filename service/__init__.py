@@ -1,0 +1,1 @@
+"""The Habitus application: it joins the models to DICOM."""

@@ -1,0 +1,1 @@
+"""One study in, one result out, with no network or database."""

@@ -1,0 +1,1 @@
+"""Files to stacks to volumes, and the values that headers claim."""

@@ -1,0 +1,1 @@
+"""The DICOM node: listener, spool, ledger, dispatch, outbox and timers."""
