@@ -133,6 +133,14 @@ class SeriesResult:
     body_size: BodySize | None = None
     composition: Composition | None = None
 
+    @property
+    def models(self) -> tuple[Model, ...]:
+        """Every model behind a value of this series, once."""
+        models = [check.model for check in self.checks.values() if check.model]
+        if self.composition:
+            models += [self.composition.tissue_model, self.composition.level_model]
+        return tuple(dict.fromkeys(models))
+
 
 @dataclass(frozen=True, kw_only=True)
 class StudyResult:

@@ -1,0 +1,37 @@
+"""The body composition measures, as the SR and the summary picture both list them."""
+
+from dataclasses import dataclass
+
+from pydicom.sr.coding import Code
+
+from dicom_sr import codes
+from dicom_sr.results import Tissue
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A field of `SliceMeasures` or `RangeMeasures`. An index belongs to no one tissue."""
+
+    field: str
+    concept: Code
+    unit: str
+    tissue: Tissue | None = None
+
+
+_DENSITY = Measure("muscle_density_hu", codes.DENSITY, "HU", Tissue.MUSCLE)
+_RATIO = Measure("vat_sat_ratio", codes.VAT_SAT_RATIO, "ratio")
+
+SLICE_MEASURES = (
+    *(Measure(f"{tissue.name.lower()}_area_cm2", codes.AREA, "cm2", tissue) for tissue in Tissue),
+    _DENSITY,
+    _RATIO,
+    Measure("smi_cm2_m2", codes.SMI, "cm2/m2"),
+)
+RANGE_MEASURES = (
+    *(
+        Measure(f"{tissue.name.lower()}_volume_cm3", codes.VOLUME, "cm3", tissue)
+        for tissue in Tissue
+    ),
+    _DENSITY,
+    _RATIO,
+)
