@@ -1,0 +1,82 @@
+"""The few header values that place an image in a study."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from pydicom.dataset import Dataset
+from pydicom.filereader import read_dataset
+from pydicom.tag import Tag
+from pydicom.uid import UID
+from pynetdicom.dsutils import split_dataset
+
+_LABELS = {
+    "study_uid": "StudyInstanceUID",
+    "patient_id": "PatientID",
+    "patient_name": "PatientName",
+    "accession": "AccessionNumber",
+    "study_date": "StudyDate",
+    "description": "StudyDescription",
+    "modality": "Modality",
+    "manufacturer": "Manufacturer",
+    "scanner_model": "ManufacturerModelName",
+    "station": "StationName",
+}
+_TAGS = [Tag(word) for word in (*_LABELS.values(), "SeriesInstanceUID", "SOPInstanceUID")]
+_LAST_TAG = int(max(_TAGS))
+
+
+@dataclass(frozen=True)
+class Header:
+    """`study_key` and `file_name` are safe in a path, whatever the header held.
+
+    The key covers the patient ID, so two patients under one study UID are two studies.
+    """
+
+    study_key: str
+    file_name: str
+    dataset: Dataset
+
+    def labels(self) -> dict[str, str]:
+        """What the ledger shows and searches, by column."""
+        return {column: _text(self.dataset, word) for column, word in _LABELS.items()}
+
+
+def read_header(stream: BinaryIO, syntax: UID) -> Header:
+    """Read from the start of a data set. Raises whatever pydicom does, on a broken one."""
+    dataset = read_dataset(
+        stream,
+        syntax.is_implicit_VR,
+        syntax.is_little_endian,
+        stop_when=lambda tag, _vr, _length: int(tag) > _LAST_TAG,
+        specific_tags=[*_TAGS],
+    )
+    study, instance = _text(dataset, "StudyInstanceUID"), _text(dataset, "SOPInstanceUID")
+    if not study or not instance:
+        raise ValueError("no study or instance UID")
+    readable = study if re.fullmatch(r"[0-9][0-9.]{0,63}", study) else "study"
+    return Header(
+        study_key=f"{readable}-{_digest(study, _text(dataset, 'PatientID'))[:16]}",
+        file_name=f"{_digest(_text(dataset, 'SeriesInstanceUID'), instance)[:32]}.dcm",
+        dataset=dataset,
+    )
+
+
+def read_spooled(path: Path) -> tuple[Header, str]:
+    """The header of a file in the spool, and the AE title that sent it."""
+    meta, offset = split_dataset(path)
+    with path.open("rb") as stream:
+        stream.seek(offset)
+        return read_header(stream, meta.TransferSyntaxUID), meta.SendingApplicationEntityTitle
+
+
+def _text(dataset: Dataset, keyword: str) -> str:
+    """A value that any database stores and indexes: printable, and of bounded length."""
+    value = str(dataset.get(keyword) or "")[:256]
+    return "".join(letter if letter.isprintable() else " " for letter in value).strip()
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()

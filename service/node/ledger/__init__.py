@@ -1,0 +1,1 @@
+"""The record of every study, result and delivery, in SQLite or PostgreSQL."""

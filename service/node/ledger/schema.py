@@ -1,0 +1,173 @@
+"""The ledger's tables. A change here needs a migration; a test compares the two."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    Column,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+
+
+class State(StrEnum):
+    RECEIVING = "receiving"
+    QUEUED = "queued"
+    ANALYZING = "analyzing"
+    DELIVERING = "delivering"
+    DONE = "done"
+    FAILED = "failed"
+    INCOMPLETE = "incomplete"
+    UNDELIVERED = "undelivered"
+    DISCARDED = "discarded"
+
+
+class DeliveryState(StrEnum):
+    PENDING = "pending"
+    DELIVERED = "delivered"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+NEEDS_ATTENTION = (State.FAILED, State.INCOMPLETE, State.UNDELIVERED)
+FINAL = (State.DONE, State.DISCARDED, *NEEDS_ATTENTION)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Moment(TypeDecorator[datetime]):
+    """A time in UTC. SQLite keeps no zone, so it is put back on reading."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=value.tzinfo or UTC).astimezone(UTC)
+
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+# The one data folder that this ledger describes.
+owner = Table("owner", metadata, Column("folder_id", Text, primary_key=True))
+
+studies = Table(
+    "studies",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("key", Text, nullable=False, unique=True),
+    Column("study_uid", Text, nullable=False, index=True),
+    Column("patient_id", Text, nullable=False, index=True),
+    Column("patient_name", Text, nullable=False, index=True),
+    Column("accession", Text, nullable=False, index=True),
+    Column("study_date", Text, nullable=False),
+    Column("description", Text, nullable=False),
+    Column("modality", Text, nullable=False),
+    Column("manufacturer", Text, nullable=False),
+    Column("scanner_model", Text, nullable=False),
+    Column("station", Text, nullable=False),
+    Column("first_received_at", Moment, nullable=False, index=True),
+    Column("last_received_at", Moment, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("reason", Text),
+    # When a receiving study is complete, or a queued one may start.
+    Column("due_at", Moment),
+    # Rises whenever an analysis that is under way must no longer be believed.
+    Column("revision", Integer, nullable=False, default=0),
+    Column("attempts", Integer, nullable=False, default=0),
+    Column("interruptions", Integer, nullable=False, default=0),
+    Column("allow_partial", Boolean, nullable=False, default=False),
+    # A digest of the files last analyzed, which spares analyzing an identical re-send.
+    Column("fingerprint", Text),
+    # The number and the flag of the current result.
+    Column("result_number", Integer),
+    Column("flagged", Boolean, nullable=False, default=False),
+    # When the study became done or discarded. Retention counts from here.
+    Column("finished_at", Moment),
+    Column("has_images", Boolean, nullable=False, default=True),
+    Index(None, "state", "due_at"),
+    Index(None, "has_images", "finished_at"),
+    Index(None, "flagged", "first_received_at"),
+    Index(None, "manufacturer", "scanner_model", "station", "first_received_at"),
+)
+
+senders = Table(
+    "senders",
+    metadata,
+    Column("study_id", ForeignKey("studies.id", ondelete="CASCADE"), primary_key=True),
+    Column("ae_title", Text, primary_key=True),
+)
+
+results = Table(
+    "results",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("study_id", ForeignKey("studies.id", ondelete="CASCADE"), nullable=False),
+    Column("number", Integer, nullable=False),
+    Column("identity", Text, nullable=False),
+    # Relative to the data folder's `results`.
+    Column("folder", Text, nullable=False),
+    # File names in that folder, by kind: json, sr, seg, summary.
+    Column("files", JSON, nullable=False),
+    Column("flagged", Boolean, nullable=False),
+    # Why there is no DICOM object, if there is none.
+    Column("reason", Text),
+    Column("created_at", Moment, nullable=False),
+    UniqueConstraint("study_id", "number"),
+)
+
+# Each result's verdicts, for filters and trends. result.json has the rest.
+checks = Table(
+    "checks",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("result_id", ForeignKey("results.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("series_uid", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("verdict", Text, nullable=False),
+    Column("header_number", Double),
+    Column("header_text", Text),
+    Column("estimate_number", Double),
+    Column("estimate_text", Text),
+    Index(None, "name", "verdict", "result_id"),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("result_id", ForeignKey("results.id", ondelete="CASCADE"), nullable=False),
+    Column("destination", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("reason", Text),
+    Column("attempts", Integer, nullable=False, default=0),
+    Column("due_at", Moment, nullable=False),
+    # The first of an unbroken run of failures. Giving up counts from here.
+    Column("failing_since", Moment),
+    Column("finished_at", Moment),
+    UniqueConstraint("result_id", "destination", "kind"),
+    Index(None, "state", "destination", "due_at"),
+)

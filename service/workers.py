@@ -1,0 +1,177 @@
+"""An executor of local processes that are killed when a task takes too much time or memory."""
+
+import ctypes
+import multiprocessing
+import os
+import queue
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
+from functools import partial
+from typing import Any, ParamSpec, TypeVar, cast
+
+import psutil
+from pebble import ProcessExpired, ProcessPool
+
+from service.errors import HabitusError
+from service.logs import configure_logging, describe
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_START_SECONDS = 600.0
+_WATCH_SECONDS = 0.05
+_PR_SET_PDEATHSIG = 1
+
+
+class WorkerError(HabitusError):
+    """A task raised, crashed its process or ran into a limit."""
+
+
+class Workers(Executor):
+    """Runs picklable functions, one at a time in each of `count` processes.
+
+    A task that fails in any way raises `WorkerError` from its future and disturbs no other task.
+    `warm_up` runs in each new process before its first task, outside that task's time limit.
+    Leaving a `with` block waits for the tasks, unless an exception is on its way out.
+    """
+
+    def __init__(
+        self,
+        count: int = 1,
+        *,
+        timeout_seconds: float | None = None,
+        memory_mb: int | None = None,
+        warm_up: Callable[[], object] | None = None,
+    ) -> None:
+        self._workers = [_Worker(timeout_seconds, memory_mb, warm_up) for _ in range(count)]
+        self._idle: queue.LifoQueue[_Worker] = queue.LifoQueue()
+        for worker in self._workers:
+            self._idle.put(worker)
+        self._threads = ThreadPoolExecutor(count, thread_name_prefix="worker")
+
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        return self._threads.submit(self._run, partial(fn, *args, **kwargs))
+
+    def start(self) -> list[Future[int]]:
+        """Start and warm up the processes now, instead of when they are first needed."""
+        return [self.submit(os.getpid) for _ in self._workers]
+
+    def kill(self) -> None:
+        """Shut down at once. Running tasks fail and waiting ones are cancelled."""
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for worker in self._workers:
+            worker.killed = True
+        self.shutdown()
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Let running tasks finish and end the processes. This always waits."""
+        self._threads.shutdown(cancel_futures=cancel_futures)
+        for worker in self._workers:
+            worker.stop()
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None:
+            self.shutdown()
+        else:
+            self.kill()
+
+    def _run(self, task: Callable[[], T]) -> T:
+        worker = self._idle.get()
+        try:
+            return worker.run(task)
+        finally:
+            self._idle.put(worker)
+
+
+class _Worker:
+    """One process in a pool of its own: a pebble pool breaks as a whole when an idle one dies."""
+
+    def __init__(
+        self,
+        timeout_seconds: float | None,
+        memory_mb: int | None,
+        warm_up: Callable[[], object] | None,
+    ) -> None:
+        self.killed = False
+        self._timeout_seconds = timeout_seconds
+        self._memory_mb = memory_mb
+        self._warm_up = warm_up
+        self._pool: ProcessPool | None = None
+        self._process: psutil.Process | None = None
+
+    def run(self, task: Callable[[], T]) -> T:
+        try:
+            if self._process is None or not self._process.is_running():
+                self._start()
+            return self._call(task, self._timeout_seconds)
+        except BaseException:
+            self.stop()
+            raise
+
+    def stop(self) -> None:
+        if self._pool is not None:
+            self._pool.stop()  # type: ignore[no-untyped-call]
+            if self._process is not None:
+                with suppress(psutil.NoSuchProcess):
+                    self._process.kill()
+            self._pool.join()
+        self._pool = self._process = None
+
+    def _start(self) -> None:
+        self.stop()
+        context = cast(Any, multiprocessing.get_context("spawn"))
+        self._pool = ProcessPool(1, initializer=_prepare_process, context=context)
+        self._process = psutil.Process(self._call(os.getpid, _START_SECONDS))
+        if self._warm_up is not None:
+            self._call(self._warm_up, _START_SECONDS)
+
+    def _call(self, task: Callable[[], T], timeout_seconds: float | None) -> T:
+        assert self._pool is not None
+        future = self._pool.schedule(_without_foreign_text, [task], timeout=timeout_seconds)
+        try:
+            while not wait([future], _WATCH_SECONDS).done:
+                self._watch()
+            return cast(T, future.result())
+        except TimeoutError:
+            raise WorkerError(f"Stopped at the time limit of {timeout_seconds:g} s") from None
+        except ProcessExpired as error:
+            raise WorkerError(f"The worker process died (exit code {error.exitcode})") from None
+        except (BrokenProcessPool, psutil.NoSuchProcess):
+            raise WorkerError("The worker process died") from None
+
+    def _watch(self) -> None:
+        if self.killed:
+            raise WorkerError("The workers were shut down")
+        if self._process is None or self._memory_mb is None:
+            return
+        # Resident memory, since a limit on address space would count what runtimes only reserve.
+        with suppress(psutil.NoSuchProcess):
+            if self._process.memory_info().rss > self._memory_mb * 2**20:
+                raise WorkerError(f"Stopped at the memory limit of {self._memory_mb} MB")
+
+
+def _without_foreign_text(task: Callable[[], T]) -> T:
+    try:
+        return task()
+    except BaseException as error:
+        raise WorkerError(describe(error)) from None
+
+
+def _prepare_process() -> None:
+    configure_logging("warning")
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    if sys.platform == "linux":
+        # The kernel also ends a process that is stuck in native code, where no thread can run.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)

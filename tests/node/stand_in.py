@@ -1,0 +1,107 @@
+"""An analysis without models, which fails on request.
+
+It keeps the real one's contract: its UIDs depend on nothing but its inputs. The study description
+chooses a fault, and a weight over 200 is flagged.
+"""
+
+import ctypes
+import hashlib
+import os
+import signal
+import time
+from pathlib import Path
+
+from pydicom import dcmread, uid
+from pydicom.dataset import Dataset
+
+from dicom_sr import Check, SeriesResult, Status, StudyResult, Verdict, to_json
+from service.analysis.output import StudyOutput
+from tests.node.images import instance, make_uid, save
+
+OBJECTS = {
+    "sr": (uid.Comprehensive3DSRStorage, "SR"),
+    "seg": (uid.SegmentationStorage, "SEG"),
+}
+
+
+def analyze(files, out_dir, settings, predecessor=None):
+    images = sorted(map(dcmread, files), key=lambda image: image.SOPInstanceUID)
+    first = images[0]
+    fault = first.get("StudyDescription")
+    if fault in FAULTS:
+        FAULTS[fault](first)
+    facts = [(i.SOPInstanceUID, i.PatientID, float(i.PatientWeight), i.PixelData) for i in images]
+    identity = hashlib.sha256(repr(facts).encode()).hexdigest()
+    weight = float(first.PatientWeight)
+    verdict = Verdict.IMPLAUSIBLE if weight > 200 else Verdict.PLAUSIBLE
+    status = Status(fault) if fault in ("skipped", "failed") else Status.ANALYZED
+    analyzed = status is Status.ANALYZED
+    series = SeriesResult(
+        series_uid=first.SeriesInstanceUID,
+        status=status,
+        reason=None if analyzed else "A [bold]localizer[/bold]",
+        notes=(f"{len(images)} images",),
+        checks={"weight": Check(verdict=verdict, header=weight, estimate=80.0)} if analyzed else {},
+    )
+    result = StudyResult(study_uid=first.StudyInstanceUID, series=(series,))
+    (out_dir / "result.json").write_text(to_json(result))
+    previous = dcmread(predecessor).SOPInstanceUID if predecessor else None
+    objects = {
+        kind: save(_object(kind, first, identity, previous), out_dir / f"{kind}.dcm")
+        for kind in (OBJECTS if analyzed else ())
+    }
+    return StudyOutput(result, identity, objects)
+
+
+def _object(kind, source, identity, previous):
+    sop_class, modality = OBJECTS[kind]
+    dataset = instance(
+        sop_class,
+        make_uid(kind, identity, previous),
+        StudyInstanceUID=source.StudyInstanceUID,
+        SeriesInstanceUID=make_uid(kind, identity, previous, "series"),
+        PatientID=source.PatientID,
+        Modality=modality,
+    )
+    if previous and kind == "sr":
+        reference = Dataset()
+        reference.ReferencedSOPInstanceUID = previous
+        dataset.PredecessorDocumentsSequence = [reference]
+    return dataset
+
+
+def crash(_=None):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def hang(_=None):
+    """Sleep in native code that keeps the interpreter's lock."""
+    while True:
+        ctypes.PyDLL(None).sleep(3600)
+
+
+def hog(_=None):
+    ballast = b"x" * 600 * 2**20
+    time.sleep(3600)
+    return ballast
+
+
+def leak_name(image):
+    raise ValueError(f"cannot handle {image.PatientName} {image.PatientID}")
+
+
+def wait_at_gate(image):
+    """Say that the analysis has begun, and go on once the test has made the gate's file."""
+    gate = Path(image.ImageComments)
+    gate.with_suffix(".reached").touch()
+    while not gate.exists():
+        time.sleep(0.02)
+
+
+FAULTS = {
+    "crash": crash,
+    "hang": hang,
+    "raise": leak_name,
+    "gate": wait_at_gate,
+    "slow": lambda _: time.sleep(0.3),
+}
