@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal
 
 from PIL import ImageDraw, ImageFont
@@ -46,11 +46,11 @@ class Style:
             (_SUPERSCRIPTS[run], round(self.size * 0.68), round(self.size * 0.3))
             if run in _SUPERSCRIPTS
             else (run, self.size, 0)
-            for run in re.split("([²³])", _drawable(text))
+            for run in re.split("([ ²³])", _drawable(text))
         ]
 
     def width(self, text: str) -> float:
-        return sum(_font(size).getlength(run) for run, size, _ in self._runs(text))
+        return sum(_advance(run, size) for run, size, _ in self._runs(text))
 
     def write(
         self,
@@ -66,7 +66,7 @@ class Style:
         for run, size, rise in self._runs(text):
             position = (round(x), round(top) + self.size - rise)
             draw.text(position, run, self.colour, _font(size), anchor="ls")
-            x += _font(size).getlength(run)
+            x += _advance(run, size)
 
     def wrap(self, text: str, width: float, max_lines: int = 6) -> list[str]:
         """Lines no wider than `width`. Text that is cut short ends in an ellipsis."""
@@ -86,12 +86,13 @@ class Style:
         """How many of the first characters fit, and at least one."""
         used = 0.0
         for count, char in enumerate(text):
-            used += _advance(char, self.size)
+            used += _advance(_SUPERSCRIPTS.get(char, char), self.size)
             if used > width:
                 return max(count, 1)
         return len(text)
 
 
-@cache
-def _advance(char: str, size: int) -> float:
-    return _font(size).getlength(_SUPERSCRIPTS.get(char, char))
+@lru_cache(maxsize=4096)
+def _advance(run: str, size: int) -> float:
+    """The font's own space is so narrow that words run together."""
+    return round(size * 0.3) if run == " " else _font(size).getlength(run)

@@ -107,7 +107,7 @@ VAT_SAT_RATIO = private("VAT_SAT_RATIO", "Visceral to subcutaneous fat ratio")
 SMI = private("SMI", "Skeletal muscle index")
 SMI_HEIGHT = private("SMI_HEIGHT", "Height used for the muscle index")
 WITHHELD = private("WITHHELD", "Not reported")
-HAS_NOTES = private("HAS_NOTES", "Read with the notes on this site")
+HAS_NOTES = private("HAS_NOTES", "Notes apply (see the indices of this site)")
 MUSCULAR_FAT_RULE = private("MFAT_RULE", "Muscular fat is counted")
 MUSCULAR_FAT_RULES: Mapping[MuscularFat, Code] = {
     MuscularFat.APART: private("MFAT_APART", "On its own only"),

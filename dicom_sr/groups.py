@@ -1,5 +1,6 @@
 """The measurement groups of the SR: what they share, and those that describe a series."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -104,7 +105,8 @@ def _check_items(kind: CheckKind, check: Check) -> Iterator[Item]:
 
 def _implied_unit(kind: CheckKind, values: Iterable[float | str | None]) -> str | None:
     """The unit that the group's numbers show. Any other needs an item of its own."""
-    return kind.unit if any(not isinstance(value, str | None) for value in values) else None
+    numbers = (value for value in values if not isinstance(value, str | None))
+    return kind.unit if any(map(math.isfinite, numbers)) else None
 
 
 def read_check(kind: CheckKind, group: Content) -> Check:

@@ -61,7 +61,8 @@ def write_header(
     target.DeviceSerialNumber = device_uid(Model(PRODUCT, provenance.software_version))
     if equipment := [_equipment(model) for model in dict.fromkeys(models)]:
         target.ContributingEquipmentSequence = equipment
-    target.CodingSchemeIdentificationSequence = [_private_scheme()]
+    if kind is not SUMMARY:
+        target.CodingSchemeIdentificationSequence = [_private_scheme()]
     target.SpecificCharacterSet = _character_set(target)
 
     target.preamble = bytes(128)

@@ -13,7 +13,7 @@ from dicom_sr.tissues import TISSUE_RGB
 SOFT_TISSUE_WINDOW_HU = (-160.0, 240.0)
 BONE_WINDOW_HU = (-250.0, 750.0)
 
-_OVERLAY_OPACITY = 0.55
+_OVERLAY_OPACITY = 0.65
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ _VERDICTS = {
 }
 _INDEX_LABELS = {
     codes.DENSITY: "Muscle density",
-    codes.VAT_SAT_RATIO: "Visceral / subcutaneous",
+    codes.VAT_SAT_RATIO: "Visceral/subcutaneous",
     codes.SMI: "Muscle index",
 }
 _UNIT_LABELS = {"cm2": "cm²", "cm3": "cm³", "cm2/m2": "cm²/m²", "ratio": ""}
@@ -150,7 +150,7 @@ def _images_and_measures(
     if sagittal:
         width = _SAGITTAL_WIDTH if measured else _RIGHT - left
         _panel(page, sagittal, left, top, width, BONE_WINDOW_HU)
-        _caption(page, left + 8, top + 8, "Sagittal", _SMALL)
+        _caption(page, left + width - 68, top + 8, "Sagittal", _SMALL)
         left += width + _GAP
     if measured:
         _measures(page, measured, left, top)
@@ -170,7 +170,7 @@ def _panel(
             colour = _AMBER if name == "L3" else _BLUE
             page.draw.line((x, line_y, x + image.width - 1, line_y), colour, 2)
             label_top = min(max(line_y - 10, top), top + _PANEL_HEIGHT - 21)
-            _caption(page, x + image.width - 36, label_top, name, Style(14, colour))
+            _caption(page, x, label_top, name, Style(14, colour))
 
 
 def _caption(page: _Page, x: int, top: int, text: str, style: Style) -> None:
@@ -187,8 +187,11 @@ def _measures(page: _Page, composition: Composition, left: int, top: int) -> Non
         ("T12 to L4", _RIGHT - _GAP, composition.t12_l4, RANGE_MEASURES),
     )
     _LEAD.write(draw, left, top + 14, "Body composition")
-    for title, right, _, _ in columns:
-        _SMALL.write(draw, right, top + 20, title, "right")
+    for title, right, values, _ in columns:
+        marked = values is not None and values.notes
+        _SMALL.write(draw, right, top + (10 if marked else 20), title, "right")
+        if marked:
+            Style(_SMALL.size, _AMBER).write(draw, right, top + 29, "see notes", "right")
     for row, measure in enumerate(SLICE_MEASURES):
         y = top + 58 + row * 54
         draw.line((left, y, _RIGHT - _GAP, y), _RULE)

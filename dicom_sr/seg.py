@@ -40,7 +40,7 @@ def build_seg(
     source = frames[0].dataset
     series_uid = provenance.uid("seg", text(source, "SeriesInstanceUID"))
     stand_ins = _stand_ins(frames)
-    seg = hd.seg.Segmentation(
+    built = hd.seg.Segmentation(
         source_images=stand_ins,
         pixel_array=labels,
         segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
@@ -60,6 +60,8 @@ def build_seg(
         software_versions="0",
         device_serial_number="0",
     )
+    seg = Dataset()  # a plain one: the index inside `built` knows only the stand-ins
+    seg.update(built)
     _point_to_sources(
         seg, {item.SOPInstanceUID: frame for item, frame in zip(stand_ins, frames, strict=True)}
     )
@@ -128,22 +130,27 @@ def _stand_ins(frames: Sequence[SourceFrame]) -> list[Dataset]:
                 raise ResultError(f"A source frame has no usable {keyword}")
             setattr(item, keyword, [format_number_as_ds(value) for value in values])
         stand_ins.append(item)
-    thickness = format_number_as_ds(_thickness_mm(frames[0], stand_ins))
+    thickness = format_number_as_ds(_thickness_mm(frames[0], _gaps_mm(stand_ins)))
     for item in stand_ins:
         item.SliceThickness = thickness
     return stand_ins
 
 
-def _thickness_mm(frame: SourceFrame, stand_ins: Sequence[Dataset]) -> float:
+def _gaps_mm(stand_ins: Sequence[Dataset]) -> NDArray[np.float64]:
+    normal = hd.spatial.get_normal_vector(stand_ins[0].ImageOrientationPatient)
+    positions_mm = np.array([item.ImagePositionPatient for item in stand_ins], float) @ normal
+    gaps_mm = np.diff(np.sort(positions_mm))
+    if not gaps_mm.all():
+        raise ResultError("Two source frames share a position")
+    return gaps_mm
+
+
+def _thickness_mm(frame: SourceFrame, gaps_mm: NDArray[np.float64]) -> float:
     """A SEG must state a thickness. Where the source has none, the usual gap stands for it."""
     stated = frame.numbers("PixelMeasuresSequence", "SliceThickness")
     if stated and 0 < stated[0] < np.inf:
         return stated[0]
-    if len(stand_ins) == 1:
-        return 1.0
-    normal = hd.spatial.get_normal_vector(stand_ins[0].ImageOrientationPatient)
-    positions_mm = np.array([item.ImagePositionPatient for item in stand_ins], float) @ normal
-    return round(float(np.median(np.diff(np.sort(positions_mm)))), 4)
+    return round(float(np.median(gaps_mm)), 4) if gaps_mm.size else 1.0
 
 
 def _point_to_sources(seg: Dataset, frames: dict[str, SourceFrame]) -> None:

@@ -39,5 +39,5 @@ def assert_valid(path):
     ):
         done = run_tool(tool, path)
         errors = re.findall(error, done.stdout, re.MULTILINE)
-        assert not errors, f"{tool}:\n" + "\n".join(errors)
+        assert not errors, f"{tool}:\n" + "\n".join(dict.fromkeys(errors))
         assert done.returncode == 0, f"{tool}:\n{done.stdout}"

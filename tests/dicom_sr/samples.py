@@ -174,9 +174,9 @@ def random_labels(frames):
 def build_all(frames, labels=None, provenance=PROVENANCE):
     """The three objects by kind, with L3 on the middle frame."""
     source = frames[0].dataset
-    result = study_result(source.StudyInstanceUID, source.SeriesInstanceUID)
     labels = random_labels(frames) if labels is None else labels
     seg = build_seg(frames, labels, COMPOSITION, provenance)
+    result = study_result(seg.StudyInstanceUID, source.SeriesInstanceUID)
     sources = {source.SeriesInstanceUID: [frame.dataset for frame in frames]}
     sr = build_sr(result, sources, provenance, seg=seg, l3_frame=frames[len(frames) // 2])
     return {"seg": seg, "sr": sr, "summary": build_summary(PICTURE, source, provenance)}
