@@ -27,7 +27,10 @@ _SHORT_MM = 150.0
 
 
 class SelectionRules(BaseModel):
-    """Thickness, tilt and derivation limit CT only. Descriptions are searched ignoring case."""
+    """Thickness, tilt and derivation limit CT only.
+
+    Descriptions are searched ignoring case, with each underscore read as a space.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -39,7 +42,7 @@ class SelectionRules(BaseModel):
     preferred_thickness_mm: float = Field(default=3.0, gt=0)
     include_description: str = ""
     exclude_description: str = (
-        r"\b(min?ip|vnc|vue|z.?eff(ective)?|electron density"
+        r"\b(m(in)?ip|vnc|vue|z.?eff(ective)?|electron density"
         r"|iodine ?(map|density|overlay|no water|\(water)|water ?\(iodine)\b"
     )
 
@@ -117,7 +120,7 @@ def _eligible_stack(members: Sequence[Instance], rules: SelectionRules) -> Stack
     if is_own(members[0].dataset):
         raise ImagingError(_OWN_RESULT)
     stack = build_stack(members)
-    description = stack.description or ""
+    description = (stack.description or "").replace("_", " ")
     if stack.modality not in rules.modalities:
         raise ImagingError(f"{stack.modality} is not among the selected modalities")
     if not re.search(rules.include_description, description, re.IGNORECASE):

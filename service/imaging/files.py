@@ -143,7 +143,7 @@ def _read(file: BinaryIO, path: Path) -> Instance:
         )
     dataset.file_meta = meta
 
-    pixels: PixelData | str = "The file holds no integer pixel data"
+    pixels: PixelData | str = "The file is cut short, or holds no integer pixel data"
     if pixel_length is not None:
         try:
             pixels = locate(dataset, body, pixel_length, path, deflated_at)

@@ -29,7 +29,7 @@ def read_marked(frame: Frame) -> Marked:
     stored = frame.stored()
     hu = frame.rescaled(stored)
     padding = find_padding(frame, stored, hu)
-    _check_scale(hu[::4, ::4][~padding[::4, ::4]], frame)
+    _check_scale(hu[::4, ::4], padding[::4, ::4], frame)
     np.clip(hu, _LOWEST_HU, _HIGHEST_HU, out=hu)
     np.copyto(hu, PADDING, where=padding)
     return hu.astype(np.int16) if is_whole(frame) else hu
@@ -46,11 +46,13 @@ def as_hu(marked: Marked) -> Image:
     return hu
 
 
-def _check_scale(hu: Image, frame: Frame) -> None:
+def _check_scale(image: Image, padding: Mask, frame: Frame) -> None:
     """Catch a lost intercept, a wrong sign, or a map that its header passes off as HU."""
+    hu = image[~padding]
     if not len(hu):
         return
-    has_air = np.mean(hu < -700) > 0.002
+    # The ring around a full circle is 21% of an image. More fill than that has replaced air.
+    has_air = np.mean(hu < -700) > 0.002 or np.mean(image < -700) > 0.3
     has_fat = np.mean((hu > -190) & (hu < -50)) > 0.1
     if has_air or has_fat:
         return

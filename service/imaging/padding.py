@@ -1,7 +1,5 @@
 """Finding the pixels that lie outside the reconstructed field of view."""
 
-from functools import lru_cache
-
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -30,11 +28,9 @@ def find_padding(frame: Frame, stored: Stored, hu: Image) -> Mask:
         if fill.all() or not _MEASURABLE_HU[0] <= hu.flat[fill.argmax()] <= _MEASURABLE_HU[1]:
             padding |= fill
         elif is_tagged:
-            inside = np.zeros(stored.shape, np.uint8)
-            cv2.fillConvexPoly(inside, _hull(~fill), 1)
-            padding |= fill & (inside == 0)
+            padding |= fill & _beyond(_hull(~fill), fill.shape)
         else:
-            padding |= _ring(fill)
+            padding |= fill & _beyond_field(fill)
     return padding
 
 
@@ -65,29 +61,34 @@ def _hull(mask: Mask) -> NDArray[np.int32]:
     return np.asarray(cv2.convexHull(points), np.int32).reshape(-1, 2)
 
 
-def _ring(fill: Mask) -> Mask:
-    """The fill outside a circle. Air clipped to the same value inside the circle was measured."""
-    rows, columns = fill.shape
-    hull = _hull(~fill).astype(float)
-    arc = hull[((hull > 0) & (hull < (columns - 1, rows - 1))).all(axis=1)]
-    if len(arc) >= 12:
-        terms = np.column_stack([2 * arc, np.ones(len(arc))])
-        x, y, _ = np.linalg.lstsq(terms, (arc**2).sum(axis=1), rcond=None)[0]
-        distances = np.hypot(*(arc - (x, y)).T)
-        radius = float(np.median(distances))
-        # A round body on a blank background has no air between itself and the fill, as a
-        # circle that cuts the body has none, so only size can tell them apart.
-        if radius > 0.33 * min(rows, columns) and np.abs(distances - radius).max() < _EDGE:
-            return fill & _outside(
-                fill.shape, round(2 * x) / 2, round(2 * y) / 2, round(radius - 1)
-            )
-    centre, radius = ((columns - 1) / 2, (rows - 1) / 2), max(rows, columns) / 2
-    if fill[_outside(fill.shape, *centre, radius + _EDGE)].all():
-        return fill & _outside(fill.shape, *centre, radius - _EDGE)
-    return np.zeros_like(fill)
+def _beyond(hull: NDArray[np.int32], shape: tuple[int, ...]) -> Mask:
+    inside = np.zeros(shape, np.uint8)
+    cv2.fillConvexPoly(inside, hull, 1)
+    return np.asarray(inside == 0)
 
 
-@lru_cache(maxsize=8)
-def _outside(shape: tuple[int, int], x: float, y: float, radius: float) -> Mask:
-    rows, columns = np.ogrid[: shape[0], : shape[1]]
-    return np.asarray((columns - x) ** 2 > radius**2 - (rows - y) ** 2)
+def _beyond_field(fill: Mask) -> Mask:
+    """Where an untagged fill is padding, and not air that is clipped or free of noise.
+
+    A field of view is convex, and either runs to the edges of the image or is a large circle.
+    The outline of a body on a blank background is neither.
+    """
+    hull = _hull(~fill)
+    size = np.array(fill.shape[::-1])
+    margins = np.r_[hull.min(axis=0) / size, (size - 1 - hull.max(axis=0)) / size]
+    if np.sum(margins < 0.02) >= 3 or _is_large_circle(hull, size):
+        return _beyond(hull, fill.shape)
+    rows, columns = np.ogrid[: size[1], : size[0]]
+    x, y = (size - 1) / 2
+    beyond_radius = np.hypot(columns - x, rows - y, dtype=np.float32) - size.max() / 2
+    return np.asarray((beyond_radius > -_EDGE) & fill[beyond_radius > _EDGE].all())
+
+
+def _is_large_circle(hull: NDArray[np.int32], size: NDArray[np.int_]) -> bool:
+    arc = hull[((hull > 0) & (hull < size - 1)).all(axis=1)].astype(float)
+    if len(arc) < 12:
+        return False
+    terms = np.column_stack([2 * arc, np.ones(len(arc))])
+    centre = np.linalg.lstsq(terms, (arc**2).sum(axis=1), rcond=None)[0][:2]
+    radii = np.hypot(*(arc - centre).T)
+    return bool(radii.min() > 0.3 * size.min() and np.ptp(radii) < 0.03 * radii.min())

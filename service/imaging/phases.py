@@ -10,9 +10,9 @@ import numpy as np
 
 from service.imaging import tags
 from service.imaging.errors import ImagingError
-from service.imaging.frames import Frame, image_type
+from service.imaging.frames import Frame, Vector, image_type
 from service.imaging.kernels import kernel_class
-from service.imaging.spacing import SAME_POSITION_MM
+from service.imaging.spacing import SAME_POSITION_MM, find_gaps, is_even
 
 # A pause this long separates two passes.
 _PAUSE_S = 5.0
@@ -45,7 +45,10 @@ def one_pass(run: Run, *, may_interleave: bool) -> Pass:
             break
         parts = _parts(run, labels_of(run))
         if _overlap(parts):
-            run = _longest(list(_chains(parts)))
+            longest = _longest(list(_chains(parts)))
+            # A label that only punches holes in an even stack does not mark a phase.
+            if not (is_even(_positions_mm(run)) and find_gaps(_positions_mm(longest))):
+                run = longest
     if not _repeats(run):
         return Pass(run, 0)
     distinct = [placed for group in _by_position(run) for placed in _distinct(group)]
@@ -112,6 +115,10 @@ def _parts(run: Run, labels: list[Any]) -> list[Run]:
     for placed, label in zip(run, labels, strict=True):
         parts[label].append(placed)
     return [parts[label] for label in sorted(parts)]
+
+
+def _positions_mm(run: Run) -> Vector:
+    return np.array([placed.position_mm for placed in run])
 
 
 def _length_mm(run: Run) -> float:

@@ -11,9 +11,11 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
+from pydicom.encaps import encapsulate, get_frame
 from pydicom.pixels.decoders.base import get_decoder
 
 from service.imaging import tags
+from service.imaging.codestream import jpeg2000_shape, jpeg_shape
 from service.imaging.errors import ImagingError
 from service.imaging.limits import MAX_INFLATED_BYTES, MAX_MATRIX, MAX_SERIES_FRAMES
 
@@ -166,27 +168,43 @@ def _open(pixels: PixelData) -> BinaryIO:
     return io.BytesIO(_inflated(pixels, pixels.deflated_at))
 
 
+def _encoded(pixels: PixelData, index: int) -> bytes:
+    """One frame, as the pixel data of a single-frame file."""
+    with _open(pixels) as body:
+        if not pixels.syntax.is_encapsulated:
+            length = pixels.rows * pixels.columns * pixels.bits_allocated // 8
+            body.seek(pixels.offset + index * length)
+            return body.read(length)
+        body.seek(pixels.offset)
+        frame = get_frame(
+            body, index, extended_offsets=pixels.fragments, number_of_frames=pixels.frames
+        )
+    if pixels.syntax != uid.RLELossless:
+        shape_of = jpeg2000_shape if pixels.syntax in uid.JPEG2000TransferSyntaxes else jpeg_shape
+        if shape_of(frame) != (pixels.rows, pixels.columns):
+            raise ImagingError("A compressed image has another size than its header says")
+    return encapsulate([frame])
+
+
 def decode(pixels: PixelData, index: int) -> Stored:
     """The stored values of the frame at a 0-based index, in this machine's byte order."""
     options: dict[str, Any] = {
         "rows": pixels.rows,
         "columns": pixels.columns,
-        "number_of_frames": pixels.frames,
+        "number_of_frames": 1,
         "samples_per_pixel": 1,
         "photometric_interpretation": "MONOCHROME2",
         "bits_allocated": pixels.bits_allocated,
         "bits_stored": pixels.bits_stored,
         "pixel_representation": int(pixels.signed),
         "pixel_keyword": "PixelData",
+        "decoding_plugin": _PLUGINS[pixels.syntax],
     }
-    if pixels.fragments:
-        options["extended_offsets"] = pixels.fragments
     try:
-        with _open(pixels) as body:
-            body.seek(pixels.offset)
-            array, _ = get_decoder(pixels.syntax).as_array(
-                body, index=index, raw=True, decoding_plugin=_PLUGINS[pixels.syntax], **options
-            )
+        decoder = get_decoder(pixels.syntax)
+        array, _ = decoder.as_array(_encoded(pixels, index), index=0, raw=True, **options)
+    except ImagingError:
+        raise
     except OSError:
         raise ImagingError("An image file can no longer be read") from None
     except Exception:  # each codec raises its own types, and may quote the file
