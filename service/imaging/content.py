@@ -26,6 +26,7 @@ _MAP = re.compile(
 )
 # US means unspecified, and is written on plain HU images. "Houndsfield Unit" occurs too.
 _HU = re.compile(r"HU|US|HOUND?SFIELD.*")
+_LARGEST_RESCALE = 1e6
 
 
 def modality_of(dataset: Dataset) -> str:
@@ -55,5 +56,6 @@ def check_content(attributes: Dataset, modality: str) -> None:
     if _MAP.search(kind) or not _HU.fullmatch(unit):
         raise ImagingError("A spectral or functional map, whose values are not HU")
     slope = tags.number(attributes, "RescaleSlope")
-    if not slope or tags.number(attributes, "RescaleIntercept") is None:
+    intercept = tags.number(attributes, "RescaleIntercept")
+    if not slope or intercept is None or max(abs(slope), abs(intercept)) > _LARGEST_RESCALE:
         raise ImagingError("The header gives no rescale to HU")

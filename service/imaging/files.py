@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from pydicom import Dataset, FileMetaDataset, uid
+from pydicom.dataelem import RawDataElement
 from pydicom.filereader import read_dataset
 from pydicom.tag import BaseTag
 
@@ -74,6 +75,27 @@ class Instance:
         return 1 if isinstance(self.pixels, str) else self.pixels.frames
 
 
+class _Sharing:
+    """Lets headers share the immutable raw elements that they repeat, which is most of them."""
+
+    def __init__(self) -> None:
+        self._previous: dict[tuple[Any, ...], RawDataElement] = {}
+
+    def __call__(self, dataset: Dataset) -> Dataset:
+        elements: dict[Any, Any] = {}
+        current = {}
+        for element in dataset.values():
+            if isinstance(element, RawDataElement):
+                encoding = element.VR, element.is_implicit_VR, element.is_little_endian
+                key = (int(element.tag), element.value, encoding)
+                element = current[key] = self._previous.get(key, element)
+            elements[element.tag] = element
+        self._previous = current
+        shared = Dataset(elements)
+        shared.set_original_encoding(*dataset.original_encoding, dataset.original_character_set)
+        return shared
+
+
 def find_files(paths: Iterable[Path]) -> Iterator[Path]:
     """Every file at or below these paths, once, in a fixed order. Links are followed.
 
@@ -97,9 +119,10 @@ def read_instances(paths: Iterable[Path]) -> tuple[list[Instance], list[Unreadab
     instances: list[Instance] = []
     unreadable: list[Unreadable] = []
     frames: Counter[str] = Counter()
+    sharing = _Sharing()
     for path in paths:
         try:
-            instance = read_instance(path)
+            instance = _read_file(path, sharing)
         except UnreadableError as error:
             unreadable.append(Unreadable(path, str(error), error.problem))
             continue
@@ -113,12 +136,16 @@ def read_instances(paths: Iterable[Path]) -> tuple[list[Instance], list[Unreadab
 
 def read_instance(path: Path) -> Instance:
     """Read one header, or raise `UnreadableError`."""
+    return _read_file(path, _Sharing())
+
+
+def _read_file(path: Path, sharing: _Sharing) -> Instance:
     tags.silence_pydicom()
     try:
         if path.exists() and not path.is_file() and not path.is_dir():
             raise UnreadableError("Not a regular file", Problem.NOT_DICOM)
         with path.open("rb") as file:
-            return _read(file, path)
+            return _read(file, path, sharing)
     except UnreadableError:
         raise
     except ImagingError as error:
@@ -130,12 +157,13 @@ def read_instance(path: Path) -> Instance:
         raise UnreadableError(_DAMAGED) from None
 
 
-def _read(file: BinaryIO, path: Path) -> Instance:
+def _read(file: BinaryIO, path: Path, sharing: _Sharing) -> Instance:
     meta = _read_meta(file)
     syntax = uid.UID(tags.text(meta, "TransferSyntaxUID") or "")
     deflated_at = file.tell() if syntax == uid.DeflatedExplicitVRLittleEndian else None
     body = file if deflated_at is None else inflate(file)
     dataset, pixel_length = _read_header(body, syntax)
+    dataset = sharing(dataset)
     if not syntax:
         implicit = dataset.original_encoding[0]
         meta.TransferSyntaxUID = (

@@ -18,6 +18,7 @@ Vector = NDArray[np.float64]
 
 # Across 500 mm, this much of a direction cosine is half a millimetre.
 COSINE_TOLERANCE = 1e-3
+_FARTHEST_MM = 1e6
 
 
 @dataclass(frozen=True, order=True, slots=True)
@@ -135,7 +136,7 @@ def make_frame(
 ) -> Frame:
     """Place a frame in the patient, or raise `ImagingError`."""
     origin = tags.numbers(attributes, "ImagePositionPatient")
-    if len(origin) != 3:
+    if len(origin) != 3 or max(map(abs, origin)) > _FARTHEST_MM:
         raise ImagingError("The image has no position in the patient")
     layout = _layout(
         (pixels.rows, pixels.columns),
@@ -159,7 +160,7 @@ def _layout(
     if len(spacing_mm) != 2 or not all(0.01 <= step <= 50 for step in spacing_mm):
         raise ImagingError("The image has no usable pixel spacing")
     axes = np.reshape(orientation, (2, 3)) if len(orientation) == 6 else np.zeros((2, 3))
-    if np.abs(axes @ axes.T - np.eye(2)).max() > 0.02:
+    if np.abs(axes).max() > 2 or np.abs(axes @ axes.T - np.eye(2)).max() > 0.02:
         raise ImagingError("The image has no usable orientation")
     return Layout(shape, spacing_mm, orientation)
 

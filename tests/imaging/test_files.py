@@ -1,4 +1,5 @@
 import os
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ from service.analysis.selection import SelectionRules, select
 from service.imaging import files, pixels
 from service.imaging.files import Problem, find_files, read_instance, read_instances
 from service.imaging.volume import Volume
-from tests.dicom_factory import edited, transcoded, write_series
+from tests.dicom_factory import edited, multi_frame, transcoded, write_series
 from tests.imaging.phantom import assert_is_body, scan
 
 # pydicom objects to writing the malformed values that these tests read.
@@ -83,6 +84,26 @@ def test_a_file_cut_anywhere_never_passes_for_whole(tmp_path, syntax):
         for instance in instances:
             assert instance.series_uid == dataset.SeriesInstanceUID
             assert isinstance(instance.pixels, str)
+
+
+@pytest.mark.parametrize("form", [list, multi_frame])
+def test_a_garbled_header_ends_as_a_stack_or_a_reason(tmp_path, form):
+    series = form(scan([0, 5], SeriesInstanceUID="2.25.4"))
+    paths = write_series(edited(series, SOPInstanceUID=lambda index: f"2.25.1{index}"), tmp_path)
+    whole = paths[0].read_bytes()
+    header_end = whole.index(b"\xe0\x7f\x10\x00") + 12
+    chance = random.Random(0)
+    for _ in range(200):
+        garbled = bytearray(whole)
+        for _ in range(3):
+            garbled[chance.randrange(132, header_end)] = chance.randrange(256)
+        paths[0].write_bytes(garbled)
+        instances, unreadable = read_instances(paths)
+        selection = select(instances, SelectionRules())
+        assert len(instances) + len(unreadable) == len(paths)
+        assert sorted(each.series_uid for each in selection.eligible + selection.skipped) == sorted(
+            {instance.series_uid for instance in instances}
+        )
 
 
 def test_a_truncated_slice_leaves_a_noted_gap(tmp_path):

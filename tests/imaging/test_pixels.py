@@ -112,6 +112,8 @@ def test_streaks_below_air_read_as_air_but_were_measured(tmp_path):
         ({"ImageType": ["DERIVED", "PRIMARY", "AXIAL", "EFF_ATOMIC_NUM"]}, "not HU"),
         ({"RescaleIntercept": None}, "no rescale"),
         ({"RescaleSlope": 0}, "no rescale"),
+        ({"RescaleSlope": b"1e300"}, "no rescale"),
+        ({"ImagePositionPatient": b"1\\2\\1e300"}, "no position"),
         ({"RescaleIntercept": 0}, "neither air nor fat"),
         ({"RescaleIntercept": -2048}, "no soft tissue"),
         ({"PhotometricInterpretation": "PALETTE COLOR"}, "colour"),

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import SimpleITK
 from pydicom import uid
 
 from service.analysis.selection import SelectionRules, select
@@ -10,6 +9,7 @@ from service.imaging.files import find_files, read_instances
 from service.imaging.stacks import build_stack
 from service.imaging.volume import Volume
 from tests.dicom_factory import multi_frame, read_series, reoriented, transcoded, values_of
+from tests.imaging.compare import agrees_with_simpleitk
 from tests.imaging.phantom import slices, volume_of
 
 
@@ -30,15 +30,8 @@ def instances_at(path):
 )
 def test_geometry_and_values_agree_with_simpleitk(data, name):
     [stack] = select(instances_at(data / name), SelectionRules()).eligible
-    files = SimpleITK.ImageSeriesReader.GetGDCMSeriesFileNames(str(data / name))
-    image = SimpleITK.ReadImage(files if len(files) > 1 else files[0])
-    ours, theirs = stack.load(), SimpleITK.GetArrayFromImage(image)
-    assert ours.shape == theirs.shape
-    for index in (0, len(ours) - 1):
-        point = (stack.affine() @ (index, 200, 100, 1))[:3]
-        column, row, frame = image.TransformPhysicalPointToContinuousIndex(point.tolist())
-        np.testing.assert_allclose((column, row, frame), (100, 200, round(frame)), atol=0.01)
-        np.testing.assert_allclose(ours[index], theirs[round(frame)], rtol=1e-6)
+    assert agrees_with_simpleitk(stack)
+    assert stack.notes == ()
 
 
 @pytest.mark.parametrize(("pattern", "count"), [("CT_small*", 6), ("MR_small*", 6)])
