@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Image = NDArray[np.float32]
 Labels = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
+Values = NDArray[np.float64]
 
 AIR_HU = -1000.0
 MUSCLE_HU = (-29, 150)

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from models.regions import Image
+from models.regions import Image, Mask
 
 
 class Scan(Protocol):
@@ -30,6 +30,9 @@ class Scan(Protocol):
     def native(self, index: int) -> Image:
         """The nearest acquired image, never interpolated, for judging noise and sharpness."""
 
+    def measured(self, index: int) -> Mask:
+        """The pixels of a slice that lie inside the reconstructed field of view."""
+
 
 @dataclass(frozen=True)
 class ArrayScan:
@@ -42,4 +45,18 @@ class ArrayScan:
     def slice(self, index: int) -> Image:
         return np.asarray(self.hu[index], np.float32)
 
-    native = slice
+    def native(self, index: int) -> Image:
+        return self.slice(index)
+
+    def measured(self, index: int) -> Mask:
+        return np.ones(self.hu.shape[1:], bool)
+
+
+def nearest(z_mm: NDArray[np.float64], wanted_mm: float) -> int:
+    return int(np.abs(z_mm - wanted_mm).argmin())
+
+
+def every(z_mm: NDArray[np.float64], step_mm: float) -> list[int]:
+    """The indices of slices about `step_mm` apart, with the first and the last."""
+    wanted = np.linspace(z_mm[0], z_mm[-1], round((z_mm[-1] - z_mm[0]) / step_mm) + 2)
+    return sorted({nearest(z_mm, one) for one in wanted})

@@ -1,6 +1,7 @@
 """The settings, and where they come from: a flag, a `HABITUS_*` variable, or `habitus.toml`."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from ipaddress import IPv4Address
@@ -167,9 +168,9 @@ def _anchor_paths(table: dict[str, Any], folder: Path) -> dict[str, Any]:
     for key, value in table.items():
         if isinstance(value, dict):
             _anchor_paths(value, folder)
-        # A drive letter stays in front, for validation to name.
-        elif key in _PATH_KEYS and isinstance(value, str) and value[1:2] != ":":
-            table[key] = folder / Path(value).expanduser()
+        # An empty value, a home folder and a drive letter are left for validation.
+        elif key in _PATH_KEYS and isinstance(value, str) and re.match(r"[^~](?!:)", value):
+            table[key] = folder / value
     return table
 
 

@@ -147,12 +147,12 @@ class _Worker:
     def _watch(self) -> None:
         if self.killed:
             raise WorkerError("The workers were shut down")
-        if self._process is None or self._memory_mb is None:
+        if self._process is None:
             return
         # Resident memory, since a limit on address space would count what runtimes only reserve.
-        with suppress(psutil.NoSuchProcess):
-            if self._process.memory_info().rss > self._memory_mb * 2**20:
-                raise WorkerError(f"Stopped at the memory limit of {self._memory_mb} MB")
+        resident_mb = self._process.memory_info().rss / 2**20
+        if self._memory_mb is not None and resident_mb > self._memory_mb:
+            raise WorkerError(f"Stopped at the memory limit of {self._memory_mb} MB")
 
 
 def _without_foreign_text(task: Callable[[], T]) -> T:

@@ -1,5 +1,7 @@
 """Real programs to test against. Each listens on a loopback port of its own."""
 
+import atexit
+import functools
 import glob
 import json
 import os
@@ -17,6 +19,8 @@ from pathlib import Path
 import psutil
 import pytest
 import requests
+from pydicom import uid
+from pydicom.filereader import read_file_meta_info
 
 ROOT = Path(__file__).parents[1]
 LOOPBACK = "127.0.0.1"
@@ -71,6 +75,20 @@ def _start_of(path):
         return file.read(512)
 
 
+@functools.cache
+def loopback_library():
+    """For LD_PRELOAD. Orthanc and storescp have no option that keeps them off the network."""
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    source, library = ROOT / "tests" / "node" / "loopback.c", f"{folder}/loopback.so"
+    subprocess.run([tool("cc"), "-shared", "-fPIC", source, "-o", library, "-ldl"], check=True)
+    return library
+
+
+def _loopback_only():
+    return {**os.environ, "TCP_NODELAY": "1", "LD_PRELOAD": loopback_library()}
+
+
 def dcmtk(name, *arguments, check=True):
     """Run a DCMTK client. Its output, from both streams, is in `stdout`."""
     done = subprocess.run(
@@ -88,8 +106,20 @@ def dcmtk(name, *arguments, check=True):
 
 def storescu(port, *paths, options=(), check=True):
     """Send files, or every file under folders, on one association."""
-    flags = ["-R", "+sd", "+r", "-aec", "HABITUS", *options]
+    flags = ["-R", "+sd", "+r", "-aec", "HABITUS", *_proposal(Path(paths[0])), *options]
     return dcmtk("storescu", *flags, LOOPBACK, port, *paths, check=check)
+
+
+def _proposal(path):
+    """storescu offers a compressed syntax only when told to."""
+    first = min(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else path
+    flags = {
+        uid.JPEGLosslessSV1: ["-xs"],
+        uid.JPEGLSLossless: ["-xt"],
+        uid.JPEG2000Lossless: ["-xv"],
+        uid.RLELossless: ["-xr"],
+    }
+    return flags.get(read_file_meta_info(first).TransferSyntaxUID, [])
 
 
 class Server:
@@ -133,10 +163,10 @@ class Server:
         return self.process.wait(DEADLINE_SECONDS)
 
     def ready(self):
-        return any(
-            link.status == psutil.CONN_LISTEN and link.laddr.port == self.port
-            for link in psutil.Process(self.process.pid).net_connections()
-        )
+        links = psutil.Process(self.process.pid).net_connections()
+        listening = [link.laddr for link in links if link.status == psutil.CONN_LISTEN]
+        assert all(address.ip == LOOPBACK for address in listening), listening
+        return (LOOPBACK, self.port) in listening
 
     def _alive_and_ready(self):
         assert self.process.poll() is None, self.log
@@ -153,7 +183,7 @@ class StoreScp(Server):
         self.received.mkdir(exist_ok=True)
         self.address = f"PACS@{LOOPBACK}:{self.port}"
         self.command = [tool("storescp"), *options, "-od", self.received, self.port]
-        self.popen = {"env": {**os.environ, "TCP_NODELAY": "1"}}
+        self.popen = {"env": _loopback_only()}
 
     def files(self):
         return sorted(self.received.iterdir())
@@ -195,7 +225,7 @@ class Orthanc(Server):
             settings["Plugins"] = [str(plugin)]
         (self.folder / "orthanc.json").write_text(json.dumps(settings | configuration))
         self.command = [tool("Orthanc"), self.folder / "orthanc.json"]
-        self.popen = {"env": {**os.environ, "TCP_NODELAY": "1"}}
+        self.popen = {"env": _loopback_only()}
 
     def ready(self):
         with suppress(requests.ConnectionError):

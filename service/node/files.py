@@ -20,7 +20,7 @@ def make_folder(path: Path, mode: int = 0o700) -> None:
         path.mkdir(mode, exist_ok=True)
         # Under a set-group-ID parent, the folder keeps handing its group down.
         path.chmod(mode | path.stat().st_mode & 0o2000)
-    sync(path.parent)
+        sync(path.parent)
 
 
 def move(source: Path, target: Path) -> None:

@@ -149,6 +149,7 @@ class Node:
             loop.stop()
         self._listener.stop(left())
         self._timers.shutdown()
+        _Logged(self._complete).run()
         for loop in self._analysts:
             loop.join(left())
         self._workers.kill()

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     HttpUrl,
@@ -24,16 +25,25 @@ def _ae_title(text: str) -> str:
     return text.strip()
 
 
+def _not_empty(value: object) -> object:
+    if value == "":
+        raise ValueError("is empty")
+    return value
+
+
 def _local_path(path: Path) -> Path:
     if not str(path).isprintable():
         raise ValueError("holds a control character; write a path with / or in single quotes")
     if os.name != "nt" and re.search(r"\\|^[A-Za-z]:/", str(path)):
         raise ValueError("is a Windows path; write this machine's path, with /")
-    return path.expanduser().absolute()
+    try:
+        return path.expanduser().absolute()
+    except RuntimeError:
+        raise ValueError("starts with a home folder that does not exist") from None
 
 
 AeTitle = Annotated[str, AfterValidator(_ae_title)]
-LocalPath = Annotated[Path, AfterValidator(_local_path)]
+LocalPath = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(_local_path)]
 DicomKind = Literal["seg", "summary", "sr"]
 Kind = Literal[DicomKind, "json"]
 

@@ -7,10 +7,10 @@ import os
 from functools import partial
 from importlib import import_module
 
+from tests.node.faults import crash
+
 
 def die_after(target):
-    from tests.node.stand_in import crash
-
     module_name, name = target.split(":")
     module = import_module(module_name)
     function = getattr(module, name)

@@ -4,18 +4,14 @@ It keeps the real one's contract: its UIDs depend on nothing but its inputs. The
 chooses a fault, and a weight over 200 is flagged.
 """
 
-import ctypes
 import hashlib
-import os
-import signal
-import time
-from pathlib import Path
 
 from pydicom import dcmread, uid
 from pydicom.dataset import Dataset
 
 from dicom_sr import Check, SeriesResult, Status, StudyResult, Verdict, to_json
 from service.analysis.output import StudyOutput
+from tests.node import faults
 from tests.node.images import instance, make_uid, save
 
 OBJECTS = {
@@ -28,8 +24,8 @@ def analyze(files, out_dir, settings, predecessor=None):
     images = sorted(map(dcmread, files), key=lambda image: image.SOPInstanceUID)
     first = images[0]
     fault = first.get("StudyDescription")
-    if fault in FAULTS:
-        FAULTS[fault](first)
+    if fault in faults.BY_DESCRIPTION:
+        faults.BY_DESCRIPTION[fault](first)
     facts = [(i.SOPInstanceUID, i.PatientID, float(i.PatientWeight), i.PixelData) for i in images]
     identity = hashlib.sha256(repr(facts).encode()).hexdigest()
     weight = float(first.PatientWeight)
@@ -68,40 +64,3 @@ def _object(kind, source, identity, previous):
         reference.ReferencedSOPInstanceUID = previous
         dataset.PredecessorDocumentsSequence = [reference]
     return dataset
-
-
-def crash(_=None):
-    os.kill(os.getpid(), signal.SIGKILL)
-
-
-def hang(_=None):
-    """Sleep in native code that keeps the interpreter's lock."""
-    while True:
-        ctypes.PyDLL(None).sleep(3600)
-
-
-def hog(_=None):
-    ballast = b"x" * 600 * 2**20
-    time.sleep(3600)
-    return ballast
-
-
-def leak_name(image):
-    raise ValueError(f"cannot handle {image.PatientName} {image.PatientID}")
-
-
-def wait_at_gate(image):
-    """Say that the analysis has begun, and go on once the test has made the gate's file."""
-    gate = Path(image.ImageComments)
-    gate.with_suffix(".reached").touch()
-    while not gate.exists():
-        time.sleep(0.02)
-
-
-FAULTS = {
-    "crash": crash,
-    "hang": hang,
-    "raise": leak_name,
-    "gate": wait_at_gate,
-    "slow": lambda _: time.sleep(0.3),
-}

@@ -1,0 +1,111 @@
+"""Find the vertebral bodies along the spine, then name them.
+
+Two independent cues name them: the body position, which reads the whole cross-section (pelvis,
+rib cage, diaphragm), and the spine network's view of which vertebra bears the last rib.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from models.builtin.position import Positions
+from models.builtin.spine import STEP_MM, Spine
+from models.regions import Values
+from models.runtime import Network
+from models.vertebrae import NAMES, POSITION_MM, POSITIONS_MM
+
+# From below L4 to T8: all that bears on T12, L3 and L4.
+SPAN_MM = (-75.0, 215.0)
+_PITCH_SD = 0.17
+_POSITION_SD_MM = 11.0
+# The share of people whose last rib is not on T12, or is too small to see.
+_RIB_VARIANTS = 0.08
+_LAST_RIB = NAMES.index("T12")
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The z of each body's centre, and the probability that the names are not off by one.
+
+    `clarity` says, for each, how plainly it and its neighbours stand out, from 0 to 1.
+    """
+
+    z_mm: Mapping[str, float] = field(default_factory=dict)
+    clarity: Mapping[str, float] = field(default_factory=dict)
+    confidence: float = 0.0
+
+
+def _pitch_mm(position_mm: Values) -> Values:
+    return np.interp(position_mm, (POSITIONS_MM[1:] + POSITIONS_MM[:-1]) / 2, np.diff(POSITIONS_MM))
+
+
+def bodies(cosine: Values, sine: Values, position_mm: Values) -> Values:
+    """The rows of the bodies' centres: the chain whose links best match one turn of the phase."""
+    phase = cosine + 1j * sine
+    count = len(phase)
+    pitch = _pitch_mm(position_mm) / STEP_MM
+    rows = np.arange(count)
+    # A chain starts and ends with part of a link, which is scored at the expected pitch.
+    score = np.full(count, -np.inf)
+    ending = np.full(count, -np.inf)
+    for row in rows:
+        agreement = (phase * np.exp(-2j * np.pi * (rows - row) / pitch[row])).real / pitch[row]
+        if row < 1.3 * pitch[row]:
+            score[row] = agreement[:row].sum()
+        if count - row < 1.3 * pitch[row]:
+            ending[row] = agreement[row:].sum()
+    before = np.full(count, -1)
+    for row in rows:
+        for length in range(int(0.6 * pitch[row]), min(int(1.45 * pitch[row]), row) + 1):
+            turn = np.exp(-2j * np.pi * np.arange(length) / length)
+            link = (phase[row - length : row] @ turn).real / pitch[row]
+            link -= 0.1 * (np.log(length / pitch[row]) / _PITCH_SD) ** 2
+            if score[row - length] + link > score[row]:
+                score[row], before[row] = score[row - length] + link, row - length
+    chain = [int(np.argmax(score + ending))]
+    while before[chain[-1]] >= 0:
+        chain.append(before[chain[-1]])
+    found = np.array(chain[::-1])
+    # The phase at a row says how far it lies from the centre, to a fraction of a row.
+    return np.asarray(found - np.clip(np.angle(phase[found]) / (2 * np.pi) * pitch[found], -1, 1))
+
+
+def _naming(position_mm: Values, rib_logit: Values) -> tuple[int, float]:
+    """The number of the lowest body, L5 being 0, and its probability."""
+    nearest = np.interp(position_mm, POSITIONS_MM, np.arange(len(NAMES))) - np.arange(len(rib_logit))
+    # The lumbar bodies decide, since they are the ones that are measured.
+    weights = np.exp(-0.5 * ((position_mm - POSITION_MM["L2"]) / 70) ** 2)
+    guess = float(np.average(nearest, weights=weights))
+    firsts = round(guess) + np.arange(-2, 3)
+    pitch_mm = np.average(_pitch_mm(position_mm), weights=weights)
+    by_position = (1 + ((firsts - guess) * pitch_mm / _POSITION_SD_MM) ** 2 / 12) ** -6.5
+
+    has_rib = firsts[:, None] + np.arange(len(rib_logit)) >= _LAST_RIB
+    by_ribs = np.prod(1 / (1 + np.exp(np.where(has_rib, -rib_logit, rib_logit))), axis=1)
+    by_ribs += np.convolve(by_ribs, [1, 0, 1], "same") * _RIB_VARIANTS / 2 + 1e-4 * by_ribs.max()
+    posterior = by_position * by_ribs
+    return int(firsts[posterior.argmax()]), float(posterior.max() / posterior.sum())
+
+
+def name_levels(spine: Spine, outputs: Values, positions: Positions) -> Levels:
+    cosine, sine, rib_logit = outputs * spine.scanned
+    rows = np.arange(len(spine.z_mm))
+    centres = bodies(cosine, sine, positions.at(spine.z_mm))
+    centres = centres[(centres >= 0) & (centres <= rows[-1])]
+    if len(centres) < 3:
+        return Levels()
+    z_mm = np.interp(centres, rows, spine.z_mm)
+    first, confidence = _naming(positions.at(z_mm), np.interp(centres, rows, rib_logit))
+    turns = np.interp(rows, centres, np.arange(len(centres)), left=np.nan, right=np.nan)
+    agreement = cosine * np.cos(2 * np.pi * turns) + sine * np.sin(2 * np.pi * turns)
+    named = {NAMES[first + at]: at for at in range(len(centres)) if 0 <= first + at < len(NAMES)}
+    return Levels(
+        z_mm={name: float(z_mm[at]) for name, at in named.items()},
+        clarity={n: float(agreement[np.abs(turns - at) <= 1].mean()) for n, at in named.items()},
+        confidence=confidence,
+    )
+
+
+def find_levels(spine: Spine, network: Network, positions: Positions) -> Levels:
+    return name_levels(spine, network(spine.hu[None])[0].astype(np.float64), positions)

@@ -1,0 +1,68 @@
+"""Weight and sex, from the body network's readings of the trunk."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from models.builtin.domain import length_mm, trunk_slices
+from models.builtin.survey import Anatomy
+from models.estimates import Estimate
+from models.regions import Mask
+
+# From the hip joints to the top of L1.
+_ABDOMEN_MM = (-200.0, 85.0)
+_LEAST_ABDOMEN_MM = 55.0
+
+
+class View(StrEnum):
+    """The fields of view that have intervals of their own."""
+
+    ABDOMEN = "abdomen"
+    CHEST = "chest"
+
+
+@dataclass(frozen=True)
+class WeightFit:
+    """log(kg) = intercept + slope * log(trunk kg). The interval is the estimate times or over `spread`."""
+
+    intercept: float
+    slope: float
+    spread: dict[View, float]
+
+
+@dataclass(frozen=True)
+class SexFit:
+    """`scale` turns the mean of the slices' log-odds into the scan's; it answers from `sure` up."""
+
+    scale: float
+    sure: float
+
+
+def view_of(anatomy: Anatomy) -> View:
+    position_mm = anatomy.positions.position_mm
+    abdomen = (position_mm > _ABDOMEN_MM[0]) & (position_mm < _ABDOMEN_MM[1])
+    return View.ABDOMEN if length_mm(anatomy, abdomen) >= _LEAST_ABDOMEN_MM else View.CHEST
+
+
+def log_trunk_kg(anatomy: Anatomy, slices: Mask) -> float:
+    weights = anatomy.log_trunk_error[slices] ** -2
+    return float(np.average(anatomy.log_trunk_kg[slices], weights=weights))
+
+
+def estimate_weight(anatomy: Anatomy, fit: WeightFit) -> Estimate:
+    kg = float(np.exp(fit.intercept + fit.slope * log_trunk_kg(anatomy, trunk_slices(anatomy))))
+    spread = fit.spread[view_of(anatomy)]
+    return Estimate(kg, low=kg / spread, high=kg * spread)
+
+
+def male_logit(anatomy: Anatomy) -> float:
+    return float(anatomy.male_logit[trunk_slices(anatomy)].mean())
+
+
+def estimate_sex(anatomy: Anatomy, fit: SexFit) -> Estimate:
+    logit = fit.scale * male_logit(anatomy)
+    confidence = float(1 / (1 + np.exp(-abs(logit))))
+    if confidence < fit.sure:
+        return Estimate(doubt="The body's shape is not clearly male or female")
+    return Estimate("M" if logit > 0 else "F", confidence=confidence)

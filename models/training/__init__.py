@@ -1,0 +1,1 @@
+"""Recipes that train and evaluate the built-in models. They need the `train` extra."""

@@ -1,0 +1,79 @@
+"""Train the spine network on real, straightened spines with model-labelled vertebral centres."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from models.builtin.spine import STEP_MM, Spine, resample_z
+from models.regions import Values
+from models.regions import Image
+from models.training.networks import SpineNet
+from models.vertebrae import NAMES
+
+_BATCH, _LENGTH = 12, 80
+_LAST_RIB = NAMES.index("T12")
+
+
+@dataclass(frozen=True)
+class LabelledSpine:
+    """`count` numbers the vertebrae at each z, L5 being 0. It is NaN beyond the labelled ones."""
+
+    spine: Spine
+    count: Values
+
+    @classmethod
+    def from_centres(cls, spine: Spine, centres: Mapping[str, float]) -> "LabelledSpine":
+        names = sorted(centres, key=centres.__getitem__)
+        z, count = np.array([centres[name] for name in names]), [NAMES.index(n) for n in names]
+        z = np.r_[z[0] - (z[1] - z[0]) / 2, z, z[-1] + (z[-1] - z[-2]) / 2]
+        ends = np.r_[count[0] - 0.5, count, count[-1] + 0.5]
+        return cls(spine, np.interp(spine.z_mm, z, ends, left=np.nan, right=np.nan))
+
+
+def _draw(one: LabelledSpine, rng: np.random.Generator) -> tuple[Image, Values]:
+    """A stretched, sheared piece, as if scanned with thicker slices or at another bone density."""
+    z_mm, hu = one.spine.z_mm, one.spine.hu.transpose(1, 0, 2)
+    if rng.random() < 0.5:
+        thickness = rng.uniform(3, 7.5)
+        blurred = cv2.GaussianBlur(hu.reshape(len(hu), -1), (1, 9), 0, sigmaY=thickness / 7)
+        thick = np.arange(z_mm[0] + rng.uniform(0, thickness), z_mm[-1], thickness)
+        hu, z_mm = resample_z(blurred.reshape(hu.shape).astype(np.float32), z_mm, thick), thick
+    # The lumbar spine matters most and is the scarcest.
+    odds = np.nan_to_num(np.where(one.count < _LAST_RIB + 1, 4.0, one.count * 0 + 1))
+    middle = rng.choice(one.spine.z_mm, p=odds / odds.sum())
+    wanted = middle + (np.arange(_LENGTH) - _LENGTH / 2) * STEP_MM * rng.uniform(0.8, 1.2)
+    piece = resample_z(hu, z_mm, wanted)
+
+    stretch, shear = rng.uniform(0.88, 1.12), rng.normal(0, 0.12)
+    pose = np.array([[stretch, 0, 42 * (1 - stretch) + rng.normal(0, 1.5)], [shear, 1, -26 * shear]])
+    bands = np.array(
+        [
+            cv2.warpAffine(band, pose, band.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
+            for band in piece.transpose(1, 0, 2)
+        ],
+        np.float32,
+    )
+    bands += np.maximum(bands - 70, 0) * rng.uniform(-0.4, 0.5) + rng.normal(0, 12)
+    bands += rng.standard_normal(bands.shape, np.float32) * rng.uniform(0, 20)
+    return bands, np.interp(wanted, one.spine.z_mm, one.count, left=np.nan, right=np.nan)
+
+
+def losses(
+    network: SpineNet, spines: Sequence[LabelledSpine], rng: np.random.Generator
+) -> Iterator[Tensor]:
+    while True:
+        drawn = [_draw(spines[at], rng) for at in rng.integers(len(spines), size=_BATCH)]
+        hu, count = (torch.from_numpy(np.array(part)).float() for part in zip(*drawn, strict=True))
+        known, count = count.isfinite(), count.nan_to_num()
+        cosine, sine, ribs = network(hu).unbind(1)
+        turn = 2 * np.pi * count
+        phase_loss = (cosine - turn.cos()).square() + (sine - turn.sin()).square()
+        rib_loss = functional.binary_cross_entropy_with_logits(
+            ribs, (count > _LAST_RIB - 0.5).float() * 0.98 + 0.01, reduction="none"
+        )
+        yield (phase_loss + rib_loss)[known].mean()

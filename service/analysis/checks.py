@@ -1,0 +1,146 @@
+"""Header values against estimates: the rules that reach a verdict."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from dicom_sr import CHECKS, BodySize, Check, Model, Verdict
+from models.estimates import Estimate, ModelId
+from service.analysis.slips import ADULT_HEIGHT_M, height_slip, weight_slip
+from service.imaging.header import Header, Vendor
+
+_ADULT_YEARS = 16
+_TOO_YOUNG = f"The patient is under {_ADULT_YEARS}; the models are for adults"
+_NO_MODEL = Estimate(doubt="The built-in models do not estimate this")
+_NO_MR_MODEL = Estimate(doubt="The built-in models read CT only")
+_NO_CLAIM = "The header makes no claim about this"
+
+_FOR_MR = ("weight", "height", "age", "sex", "contrast", "mr_sequence", "coverage", "noise")
+_FOR_CT = tuple(name for name in CHECKS if name != "mr_sequence")
+_KERNEL_VENDORS = (Vendor.SIEMENS, Vendor.GE)
+# Siemens's 50 to 59 count as sharp, but can measure as soft as its 40s.
+_BARELY_SHARP = re.compile(r"\D*5\d")
+
+
+def too_young(header: Header) -> str | None:
+    young = header.age_years is not None and header.age_years < _ADULT_YEARS
+    return _TOO_YOUNG if young else None
+
+
+def model_of(model: ModelId) -> Model:
+    return Model(model.name, model.version)
+
+
+def run_checks(
+    modality: str, header: Header, estimates: Mapping[str, Estimate], derived: bool = False
+) -> dict[str, Check]:
+    """Every check that applies to the modality. `derived` images may have been filtered since."""
+    absent = _NO_MR_MODEL if modality == "MR" else _NO_MODEL
+    found = {name: estimates.get(name, absent) for name in (_FOR_MR if modality == "MR" else _FOR_CT)}
+    if reason := too_young(header):
+        found |= {name: Estimate(doubt=reason) for name in estimates}
+    claims: dict[str, float | str | None] = {
+        "weight": header.weight,
+        "height": header.size and round(header.size * 100, 2),
+        "age": header.age_years and round(header.age_years, 1),
+        "sex": header.sex,
+        "kernel": header.kernel,
+        "contrast": {True: "present", False: "absent", None: None}[header.contrast_agent],
+        "manufacturer": header.manufacturer,
+        "kvp": header.kvp,
+        "tube_current": header.tube_current_ma,
+    }
+    checks = {}
+    for name, estimate in found.items():
+        check = _unjudged(name, claims.get(name), estimate)
+        if name not in claims:
+            check = replace(check, reason=estimate.doubt or _NO_CLAIM)
+        elif check.header is None:
+            check = replace(check, verdict=Verdict.MISSING)
+        elif name == "height":
+            check = _height(check, header)
+        elif check.estimate is not None and not estimate.doubt:
+            check = _judged(name, check, header, derived)
+        checks[name] = check
+    return checks
+
+
+def _unjudged(name: str, claim: float | str | None, estimate: Estimate) -> Check:
+    value = estimate.value
+    return Check(
+        verdict=Verdict.NOT_ASSESSED,
+        header=claim,
+        estimate=round(value, 1) if isinstance(value, float) else value,
+        low=None if estimate.low is None else float(math.floor(estimate.low)),
+        high=None if estimate.high is None else float(math.ceil(estimate.high)),
+        unit=CHECKS[name].unit,
+        confidence=None if estimate.confidence is None else min(round(estimate.confidence, 3), 0.999),
+        reason=estimate.doubt,
+        model=estimate.model and model_of(estimate.model),
+    )
+
+
+def _flag(check: Check, reason: str) -> Check:
+    return replace(check, verdict=Verdict.IMPLAUSIBLE, reason=reason)
+
+
+def _judged(name: str, check: Check, header: Header, derived: bool) -> Check:
+    agrees = replace(check, verdict=Verdict.PLAUSIBLE, reason="Agrees with the images")
+    if isinstance(check.header, float) and check.low is not None and check.high is not None:
+        if check.low <= check.header <= check.high:
+            return agrees
+        slip = weight_slip(header, check.low, check.high) if name == "weight" else None
+        side = "Below" if check.header < check.low else "Above"
+        return _flag(check, slip or f"{side} the range that the images support")
+    if name == "kernel":
+        return agrees if header.kernel_class == check.estimate else _kernel(check, header, derived)
+    if check.header == check.estimate:
+        return agrees
+    if name == "sex":
+        if check.header not in ("M", "F"):
+            return replace(check, reason="Only M and F can be compared with the images")
+        return _flag(check, "The body's shape differs from what is usual for this sex; please review")
+    if name == "contrast" and check.header == "present":
+        return replace(check, reason="Scanners also name the agent in the series before the injection")
+    return _flag(check, "Differs from the images")
+
+
+def _kernel(check: Check, header: Header, derived: bool) -> Check:
+    """The header's kernel is not of the class that was seen."""
+    if header.kernel_class is None:
+        return replace(check, reason="The kernel's name is unknown, or neither soft nor sharp")
+    if header.vendor not in _KERNEL_VENDORS:
+        return replace(check, reason="Kernel flags are validated for Siemens and GE only")
+    if header.kernel_class == "sharp" and _BARELY_SHARP.match(header.kernel or ""):
+        return replace(check, reason="This kernel lies too near the soft ones to tell")
+    if header.kernel_class == "sharp" and derived:
+        return replace(check, reason="A derived image may have been smoothed")
+    return _flag(check, f"The name is that of a {header.kernel_class} kernel")
+
+
+def _height(check: Check, header: Header) -> Check:
+    if slip := height_slip(header):
+        return _flag(check, slip)
+    return replace(check, reason="Within the human range; the built-in models do not estimate height")
+
+
+def usable_height_m(header: Header) -> float | None:
+    """The header's height, if it is an adult's in metres."""
+    adult = header.size and ADULT_HEIGHT_M[0] <= header.size <= ADULT_HEIGHT_M[1]
+    return header.size if adult else None
+
+
+def body_size(weight: Check, header: Header) -> BodySize | None:
+    """BMI and BSA from the header's weight if the images agree with it, else from the estimate."""
+    height_m = usable_height_m(header)
+    plausible = weight.verdict is Verdict.PLAUSIBLE
+    kg = weight.header if plausible else weight.estimate
+    if height_m is None or not isinstance(kg, float):
+        return None
+    return BodySize(
+        bmi_kg_m2=round(kg / height_m**2, 1),
+        bsa_m2=round(math.sqrt(height_m * 100 * kg / 3600), 2),
+        weight_source="header" if plausible else "estimate",
+        height_source="header",
+    )

@@ -1,0 +1,73 @@
+"""Where a series can be measured: the slices through T12, L3 and L4, or why there are none."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from models.builtin.bundle import BuiltinModels
+from models.builtin.levels import Levels
+from models.builtin.survey import Anatomy
+from models.scan import nearest
+from models.vertebrae import POSITION_MM
+from service.imaging.volume import Volume
+
+MEASURED_LEVELS = ("T12", "L3", "L4")
+_LEAST_CLARITY = 0.5
+_LEAST_CONFIDENCE, _SURE = 0.8, 0.95
+_FARTHEST_SLICE_MM = 5.5
+# The body position alone is rarely wrong by more than a vertebra.
+_POSITION_SLACK_MM = 35.0
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    """Each measured level has a slice in `indices` or a reason in `absent`.
+
+    `span` is the slices of whatever part of T12 to L4 is in view, found or not.
+    """
+
+    z_mm: Mapping[str, float] = field(default_factory=dict)
+    indices: Mapping[str, int] = field(default_factory=dict)
+    absent: Mapping[str, str] = field(default_factory=dict)
+    span: range = range(0)
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def refused(cls, reason: str) -> "Landmarks":
+        return cls(absent=dict.fromkeys(MEASURED_LEVELS, reason))
+
+
+def _why_absent(name: str, levels: Levels, volume: Volume, expected_mm: float) -> str | None:
+    z_mm = levels.z_mm.get(name, expected_mm)
+    named_others = bool(levels.z_mm) and levels.confidence >= _LEAST_CONFIDENCE
+    if not volume.z_mm[0] <= z_mm <= volume.z_mm[-1] or (named_others and name not in levels.z_mm):
+        return f"{name} is not in the scan"
+    if np.abs(volume.z_mm - z_mm).min() > _FARTHEST_SLICE_MM:
+        return f"{name} falls in a gap between slices"
+    if levels.clarity.get(name, 0) < _LEAST_CLARITY:
+        return f"{name} cannot be told from its neighbours"
+    if levels.confidence < _LEAST_CONFIDENCE:
+        return "The level is uncertain: the ribs and the trunk's shape give different counts"
+    return None
+
+
+def find_landmarks(volume: Volume, anatomy: Anatomy, models: BuiltinModels) -> Landmarks:
+    positions_mm = np.array([POSITION_MM[name] for name in MEASURED_LEVELS])
+    expected = dict(zip(MEASURED_LEVELS, anatomy.positions.z_at(positions_mm), strict=True))
+    in_reach = expected["T12"] > volume.z_mm[0] - _POSITION_SLACK_MM
+    levels = models.levels(volume, anatomy) if in_reach else Levels()
+    reasons = {name: _why_absent(name, levels, volume, z) for name, z in expected.items()}
+    found = {name: levels.z_mm[name] for name, reason in reasons.items() if reason is None}
+
+    low_mm, high_mm = (found.get(name, expected[name]) for name in ("L4", "T12"))
+    in_view = low_mm <= volume.z_mm[-1] and high_mm >= volume.z_mm[0]
+    span = range(nearest(volume.z_mm, low_mm), nearest(volume.z_mm, high_mm) + 1)
+    unsure = found and levels.confidence < _SURE
+    return Landmarks(
+        z_mm=found,
+        indices={name: nearest(volume.z_mm, z_mm) for name, z_mm in found.items()},
+        absent={name: reason for name, reason in reasons.items() if reason},
+        span=span if in_view else range(0),
+        notes=("The level may be off by one vertebra; check the sagittal view",) if unsure else (),
+    )

@@ -1,0 +1,26 @@
+"""The `habitus` command. Commands import what they need when they run, so `--help` is quick."""
+
+import sys
+
+import typer
+
+from service.cli import node
+from service.errors import HabitusError
+
+app = typer.Typer(
+    help="Check CT headers against the pixels and measure body composition. Not a medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    # A traceback that shows local variables would show patient data.
+    pretty_exceptions_enable=False,
+)
+for command in (node.serve, node.status, node.retry, node.echo):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="habitus")
+    except HabitusError as error:
+        print(f"habitus: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,55 @@
+"""Ways for a worker to go wrong. Importing this is quick."""
+
+import ctypes
+import os
+import signal
+import time
+from pathlib import Path
+
+import psutil
+
+
+def crash(_=None):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def hang(_=None, announce=False):
+    """Sleep in native code that keeps the interpreter's lock."""
+    if announce:
+        print(os.getpid(), flush=True)
+    while True:
+        ctypes.PyDLL(None).sleep(3600)
+
+
+def hog():
+    ballast = b"x" * (300 * 2**20)
+    time.sleep(3600)
+    return ballast
+
+
+def leak_name(image):
+    raise ValueError(f"cannot handle {image.PatientName} {image.PatientID}")
+
+
+def wait_at_gate(image):
+    """Say that the analysis has begun, and go on once the test has made the gate's file."""
+    gate = Path(image.ImageComments)
+    gate.with_suffix(".reached").touch()
+    while not gate.exists():
+        time.sleep(0.02)
+
+
+def ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+BY_DESCRIPTION = {
+    "crash": crash,
+    "hang": hang,
+    "raise": leak_name,
+    "gate": wait_at_gate,
+    "slow": lambda _: time.sleep(0.3),
+}
