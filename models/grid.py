@@ -16,7 +16,9 @@ _OUTLINE_REGIONS = np.arange(Region.SUBCUTANEOUS, Region.ARM, dtype=np.uint8)[:,
 
 def to_grid(hu: Image, spacing_mm: tuple[float, float]) -> Image:
     """Resample a slice to PIXEL_MM, keeping its outer edges where they are."""
-    rows, columns = (max(1, round(n * mm / PIXEL_MM)) for n, mm in zip(hu.shape, spacing_mm, strict=True))
+    rows, columns = (
+        max(1, round(n * mm / PIXEL_MM)) for n, mm in zip(hu.shape, spacing_mm, strict=True)
+    )
     method = cv2.INTER_AREA if max(spacing_mm) <= PIXEL_MM else cv2.INTER_LINEAR
     return np.asarray(cv2.resize(hu, (columns, rows), interpolation=method), np.float32)
 

@@ -43,7 +43,9 @@ def find_hazards(
 
     rows, columns = np.nonzero(hu >= _METAL_HU) if hu.max() >= _METAL_HU else ([], [])
     scale = np.divide(regions.shape, hu.shape)
-    under = regions[np.multiply(rows, scale[0]).astype(int), np.multiply(columns, scale[1]).astype(int)]
+    under = regions[
+        np.multiply(rows, scale[0]).astype(int), np.multiply(columns, scale[1]).astype(int)
+    ]
     return Hazards(
         cuts_mm=tuple(cuts_mm.tolist()),
         deep_cut_mm=float((trunk & (edge != Region.SUBCUTANEOUS)).sum() * mm_per_pixel),

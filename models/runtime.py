@@ -29,7 +29,7 @@ class Network:
     def __init__(self, path: Path) -> None:
         # Left alone, OpenVINO drops to bfloat16 on some processors and results would differ.
         config: dict[str, Any] = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
-        if threads := os.environ.get("OMP_NUM_THREADS"):
+        if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
             config["INFERENCE_NUM_THREADS"] = int(threads)
         self._request = openvino.Core().compile_model(path, "CPU", config).create_infer_request()
 

@@ -32,5 +32,7 @@ def read_corpus(folder: Path) -> list[Series]:
             kernel_class=stack.header.kernel_class,
             contrast=stack.header.contrast_agent,
         )
-        for stack, patient in sorted(found, key=lambda one: (-len(one[0].frames), one[0].series_uid))
+        for stack, patient in sorted(
+            found, key=lambda one: (-len(one[0].frames), one[0].series_uid)
+        )
     ]

@@ -75,7 +75,9 @@ class BuiltinModels:
                 for name, estimate in self._trunk_estimates(scan, seen).items()
             }
         if shows_trunk(seen):
-            estimates["kernel"] = replace(estimate_kernel(scan, self.kernel), model=self.ids["kernel"])
+            estimates["kernel"] = replace(
+                estimate_kernel(scan, self.kernel), model=self.ids["kernel"]
+            )
         else:
             estimates["kernel"] = Estimate(doubt="The kernel is only estimated on a human trunk")
         return Examination(estimates, seen, outside)

@@ -47,7 +47,7 @@ def _spectra(hu: Image, spacing_mm: float) -> Image | None:
 
 
 def features(hu: Image, spacing_mm: float) -> Image | None:
-    """The shapes of both spectra, the noise's level and the pixel size. None without enough tissue."""
+    """The shapes of both spectra, the noise's level and the pixel size, given enough tissue."""
     spectra = _spectra(hu, spacing_mm)
     if spectra is None:
         return None

@@ -73,7 +73,9 @@ def bodies(cosine: Values, sine: Values, position_mm: Values) -> Values:
 
 def _naming(position_mm: Values, rib_logit: Values) -> tuple[int, float]:
     """The number of the lowest body, L5 being 0, and its probability."""
-    nearest = np.interp(position_mm, POSITIONS_MM, np.arange(len(NAMES))) - np.arange(len(rib_logit))
+    nearest = np.interp(position_mm, POSITIONS_MM, np.arange(len(NAMES))) - np.arange(
+        len(rib_logit)
+    )
     # The lumbar bodies decide, since they are the ones that are measured.
     weights = np.exp(-0.5 * ((position_mm - POSITION_MM["L2"]) / 70) ** 2)
     guess = float(np.average(nearest, weights=weights))

@@ -24,7 +24,7 @@ class View(StrEnum):
 
 @dataclass(frozen=True)
 class WeightFit:
-    """log(kg) = intercept + slope * log(trunk kg). The interval is the estimate times or over `spread`."""
+    """log(kg) = intercept + slope * log(trunk kg). The interval is kg times or over `spread`."""
 
     intercept: float
     slope: float

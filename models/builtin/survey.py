@@ -1,4 +1,4 @@
-"""A first look at a scan: a slice about every centimetre, segmented and read by the body network."""
+"""A first look at a scan: a slice every centimetre or so, segmented and read by the body net."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Anatomy:
     """What the region maps alone show, with one row per slice.
 
     `areas_cm2` is [slice, region]. `canal` and `centre` are (x, y) on the network's grid; the
-    canal is NaN where it was not seen. The trunk runs from the pelvic floor to the top of the lungs.
+    canal is NaN where it was not seen. The trunk runs from the pelvic floor to the lungs' top.
     """
 
     z_mm: Values

@@ -54,7 +54,10 @@ def read_centres(table: Path, key: str = "saros_id") -> dict[str, dict[str, floa
 def trunk_kg(regions: Labels, z_mm: NDArray[np.float64]) -> float:
     """The mass from the pelvic floor to the top of the lungs, or NaN if either is out of view."""
     counts = np.array([np.bincount(one.ravel(), minlength=len(Region)) for one in regions])
-    lung, abdomen = np.flatnonzero(counts[:, Region.LUNG]), np.flatnonzero(counts[:, Region.ABDOMEN])
+    lung, abdomen = (
+        np.flatnonzero(counts[:, Region.LUNG]),
+        np.flatnonzero(counts[:, Region.ABDOMEN]),
+    )
     if not (len(lung) and len(abdomen)) or abdomen[0] == 0 or lung[-1] == len(regions) - 1:
         return np.nan
     trunk = slice(abdomen[0] - 1, lung[-1] + 1)
@@ -139,7 +142,9 @@ def losses(
     network: BodyNet, subjects: Sequence[Subject], rng: np.random.Generator
 ) -> Iterator[Tensor]:
     brush = Brush(rng, OUTLINE_SHAPE)
-    odds = np.array([np.sqrt(len(one.z_mm)) * (1 + np.isfinite(one.positions_mm[0])) for one in subjects])
+    odds = np.array(
+        [np.sqrt(len(one.z_mm)) * (1 + np.isfinite(one.positions_mm[0])) for one in subjects]
+    )
     while True:
         batch = [subjects[at] for at in rng.choice(len(subjects), _SCANS, p=odds / odds.sum())]
         maps, chosen, gain = zip(*(_views(one, brush) for one in batch), strict=True)

@@ -9,7 +9,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from models.builtin.kernel import FEATURES, PIXELS_MM, features, sampled_slices, scan_features, unsuitable
+from models.builtin.kernel import (
+    FEATURES,
+    PIXELS_MM,
+    features,
+    sampled_slices,
+    scan_features,
+    unsuitable,
+)
 from models.regions import Image
 from models.training.corpus import Series
 
@@ -31,10 +38,12 @@ class Example:
 
 
 def _coarser(hu: Image, factor: float, aliased: bool) -> Image:
-    """The slice in larger pixels. Some scanners cut off what these cannot hold; some let it alias."""
+    """The slice in larger pixels. Scanners cut off what these cannot hold, or let it alias."""
     rows, columns = (round(size / factor / 2) * 2 for size in hu.shape)
     if aliased:
-        return np.asarray(cv2.resize(hu, (columns, rows), interpolation=cv2.INTER_CUBIC), np.float32)
+        return np.asarray(
+            cv2.resize(hu, (columns, rows), interpolation=cv2.INTER_CUBIC), np.float32
+        )
     spectrum = np.fft.rfft2(hu, norm="forward")
     kept = np.r_[spectrum[: rows // 2], spectrum[-rows // 2 :]][:, : columns // 2 + 1]
     return np.fft.irfft2(kept, (rows, columns), norm="forward").astype(np.float32)
@@ -73,12 +82,16 @@ def train(data: Sequence[Example]) -> nn.Module:
     network = nn.Linear(FEATURES, 1)
     nn.init.zeros_(network.weight)
     nn.init.zeros_(network.bias)
-    optimizer = torch.optim.LBFGS(network.parameters(), max_iter=_STEPS, line_search_fn="strong_wolfe")
+    optimizer = torch.optim.LBFGS(
+        network.parameters(), max_iter=_STEPS, line_search_fn="strong_wolfe"
+    )
 
     def loss() -> Tensor:
         optimizer.zero_grad()
         logits = network(inputs)[:, 0]
-        total = functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum")
+        total = functional.binary_cross_entropy_with_logits(
+            logits, targets, weights, reduction="sum"
+        )
         total = total + 2e-4 * network.weight.square().sum()
         total.backward()  # type: ignore[no-untyped-call]
         return total

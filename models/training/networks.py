@@ -58,7 +58,7 @@ def fit(
     checkpoint: Path,
     report: Report,
 ) -> None:
-    """Minimise `losses` with AdamW on a cosine schedule, resuming from `checkpoint` if it exists."""
+    """Minimise `losses` with AdamW on a cosine schedule, resuming from any `checkpoint`."""
     optimizer = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.02)
     done = 0
     if checkpoint.exists():

@@ -151,7 +151,9 @@ def _abdomen(
     rim = brush.between(-1, 4.5) - 2.5 * lean + brush.field(16) * brush.between(0.5, 2.5)
     image = mix(image, palette.fat, np.clip(rim + 1 - inside, 0, 1))
     if brush.chance(0.1):  # ascites
-        image = mix(image, brush.between(0, 25), (image < -20) * (image > -200) * brush.blobs(16, -1))
+        image = mix(
+            image, brush.between(0, 25), (image < -20) * (image > -200) * brush.blobs(16, -1)
+        )
     return image
 
 

@@ -27,7 +27,11 @@ def surroundings(body: Mask, brush: Brush) -> Image:
             shell = np.clip(brush.between(0.7, 2.4) - np.abs(below - offset), 0, 1) * within
             image = mix(image, brush.between(-400, 500), shell)
     if brush.chance(0.12):  # a gel pad or calibration bar
-        pad = (below > -3) & (below < brush.between(3, 18)) & (np.abs(across) < brush.between(30, 130))
+        pad = (
+            (below > -3)
+            & (below < brush.between(3, 18))
+            & (np.abs(across) < brush.between(30, 130))
+        )
         image = mix(image, brush.between(-120, 200), pad)
     away = depth(~body)
     if brush.chance(0.5):

@@ -58,7 +58,9 @@ def _label(model: TissueModel, scan: Scan, index: int) -> Sample:
     _mend_cavity(regions, hu)
     regions[(regions == found) & (mean[: Region.ARM].max(axis=0) < _SURE)] = IGNORE
     arm = mean[Region.ARM]
-    return Sample(hu, regions, np.where(np.abs(arm - 0.5) > 0.4, arm > 0.5, IGNORE).astype(np.uint8))
+    return Sample(
+        hu, regions, np.where(np.abs(arm - 0.5) > 0.4, arm > 0.5, IGNORE).astype(np.uint8)
+    )
 
 
 def label_corpus(model: TissueModel, corpus: Sequence[Series]) -> Iterator[Sample]:

@@ -1,7 +1,9 @@
 """Train the spine network on real, straightened spines with model-labelled vertebral centres."""
 
+import csv
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -10,13 +12,34 @@ from torch import Tensor
 from torch.nn import functional
 
 from models.builtin.spine import STEP_MM, Spine, resample_z
-from models.regions import Values
-from models.regions import Image
+from models.regions import Image, Values
 from models.training.networks import SpineNet
 from models.vertebrae import NAMES
 
+_LABELS = Path(__file__).parent / "model_labelled_levels.csv"
 _BATCH, _LENGTH = 12, 80
 _LAST_RIB = NAMES.index("T12")
+
+
+@dataclass(frozen=True)
+class Centres:
+    """The z of some vertebral bodies. In a `rib_variant` the last rib is small or not on T12."""
+
+    z_mm: Mapping[str, float]
+    rib_variant: bool = False
+
+
+def model_labelled() -> dict[str, Centres]:
+    """Our own labels for the corpus, by SeriesInstanceUID."""
+    with _LABELS.open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    return {
+        one["series_uid"]: Centres(
+            {r["level"]: float(r["z_mm"]) for r in rows if r["series_uid"] == one["series_uid"]},
+            one["rib_variant"] == "1",
+        )
+        for one in rows
+    }
 
 
 @dataclass(frozen=True)
@@ -25,14 +48,16 @@ class LabelledSpine:
 
     spine: Spine
     count: Values
+    rib_variant: bool
 
     @classmethod
-    def from_centres(cls, spine: Spine, centres: Mapping[str, float]) -> "LabelledSpine":
-        names = sorted(centres, key=centres.__getitem__)
-        z, count = np.array([centres[name] for name in names]), [NAMES.index(n) for n in names]
+    def from_centres(cls, spine: Spine, centres: Centres) -> "LabelledSpine":
+        names = sorted(centres.z_mm, key=centres.z_mm.__getitem__)
+        z, count = np.array([centres.z_mm[n] for n in names]), [NAMES.index(n) for n in names]
         z = np.r_[z[0] - (z[1] - z[0]) / 2, z, z[-1] + (z[-1] - z[-2]) / 2]
         ends = np.r_[count[0] - 0.5, count, count[-1] + 0.5]
-        return cls(spine, np.interp(spine.z_mm, z, ends, left=np.nan, right=np.nan))
+        counts = np.interp(spine.z_mm, z, ends, left=np.nan, right=np.nan)
+        return cls(spine, counts, centres.rib_variant)
 
 
 def _draw(one: LabelledSpine, rng: np.random.Generator) -> tuple[Image, Values]:
@@ -46,11 +71,13 @@ def _draw(one: LabelledSpine, rng: np.random.Generator) -> tuple[Image, Values]:
     # The lumbar spine matters most and is the scarcest.
     odds = np.nan_to_num(np.where(one.count < _LAST_RIB + 1, 4.0, one.count * 0 + 1))
     middle = rng.choice(one.spine.z_mm, p=odds / odds.sum())
-    wanted = middle + (np.arange(_LENGTH) - _LENGTH / 2) * STEP_MM * rng.uniform(0.8, 1.2)
+    wanted = middle + (np.arange(_LENGTH) - _LENGTH / 2) * STEP_MM * rng.uniform(0.72, 1.2)
     piece = resample_z(hu, z_mm, wanted)
 
     stretch, shear = rng.uniform(0.88, 1.12), rng.normal(0, 0.12)
-    pose = np.array([[stretch, 0, 42 * (1 - stretch) + rng.normal(0, 1.5)], [shear, 1, -26 * shear]])
+    pose = np.array(
+        [[stretch, 0, 42 * (1 - stretch) + rng.normal(0, 1.5)], [shear, 1, -26 * shear]]
+    )
     bands = np.array(
         [
             cv2.warpAffine(band, pose, band.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
@@ -67,7 +94,8 @@ def losses(
     network: SpineNet, spines: Sequence[LabelledSpine], rng: np.random.Generator
 ) -> Iterator[Tensor]:
     while True:
-        drawn = [_draw(spines[at], rng) for at in rng.integers(len(spines), size=_BATCH)]
+        batch = [spines[at] for at in rng.integers(len(spines), size=_BATCH)]
+        drawn = [_draw(one, rng) for one in batch]
         hu, count = (torch.from_numpy(np.array(part)).float() for part in zip(*drawn, strict=True))
         known, count = count.isfinite(), count.nan_to_num()
         cosine, sine, ribs = network(hu).unbind(1)
@@ -76,4 +104,6 @@ def losses(
         rib_loss = functional.binary_cross_entropy_with_logits(
             ribs, (count > _LAST_RIB - 0.5).float() * 0.98 + 0.01, reduction="none"
         )
-        yield (phase_loss + rib_loss)[known].mean()
+        variant = torch.tensor([[one.rib_variant] for one in batch])
+        unsure = variant & ((count - _LAST_RIB + 0.5).abs() < 1)
+        yield (phase_loss + rib_loss * ~unsure)[known].mean()

@@ -46,7 +46,9 @@ def _pose(body: Mask, brush: Brush) -> NDArray[Any]:
 
 
 def _moved(labels: Labels, pose: NDArray[Any]) -> Labels:
-    return np.asarray(cv2.warpAffine(labels, pose, _CANVAS[::-1], flags=cv2.INTER_NEAREST), np.uint8)
+    return np.asarray(
+        cv2.warpAffine(labels, pose, _CANVAS[::-1], flags=cv2.INTER_NEAREST), np.uint8
+    )
 
 
 def _moved_hu(hu: Image, pose: NDArray[Any], outside: float = AIR_HU) -> Image:

@@ -37,7 +37,9 @@ def run_checks(
 ) -> dict[str, Check]:
     """Every check that applies to the modality. `derived` images may have been filtered since."""
     absent = _NO_MR_MODEL if modality == "MR" else _NO_MODEL
-    found = {name: estimates.get(name, absent) for name in (_FOR_MR if modality == "MR" else _FOR_CT)}
+    found = {
+        name: estimates.get(name, absent) for name in (_FOR_MR if modality == "MR" else _FOR_CT)
+    }
     if reason := too_young(header):
         found |= {name: Estimate(doubt=reason) for name in estimates}
     claims: dict[str, float | str | None] = {
@@ -75,7 +77,9 @@ def _unjudged(name: str, claim: float | str | None, estimate: Estimate) -> Check
         low=None if estimate.low is None else float(math.floor(estimate.low)),
         high=None if estimate.high is None else float(math.ceil(estimate.high)),
         unit=CHECKS[name].unit,
-        confidence=None if estimate.confidence is None else min(round(estimate.confidence, 3), 0.999),
+        confidence=None
+        if estimate.confidence is None
+        else min(round(estimate.confidence, 3), 0.999),
         reason=estimate.doubt,
         model=estimate.model and model_of(estimate.model),
     )
@@ -100,9 +104,13 @@ def _judged(name: str, check: Check, header: Header, derived: bool) -> Check:
     if name == "sex":
         if check.header not in ("M", "F"):
             return replace(check, reason="Only M and F can be compared with the images")
-        return _flag(check, "The body's shape differs from what is usual for this sex; please review")
+        return _flag(
+            check, "The body's shape differs from what is usual for this sex; please review"
+        )
     if name == "contrast" and check.header == "present":
-        return replace(check, reason="Scanners also name the agent in the series before the injection")
+        return replace(
+            check, reason="Scanners also name the agent in the series before the injection"
+        )
     return _flag(check, "Differs from the images")
 
 
@@ -122,7 +130,9 @@ def _kernel(check: Check, header: Header, derived: bool) -> Check:
 def _height(check: Check, header: Header) -> Check:
     if slip := height_slip(header):
         return _flag(check, slip)
-    return replace(check, reason="Within the human range; the built-in models do not estimate height")
+    return replace(
+        check, reason="Within the human range; the built-in models do not estimate height"
+    )
 
 
 def usable_height_m(header: Header) -> float | None:

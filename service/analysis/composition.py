@@ -47,11 +47,15 @@ def _reported(amounts: Amounts, trust: Trust, counting: MuscularFat) -> _Reporte
         withheld |= {host} if TissueLabel.MUSCULAR_FAT in withheld else set()
     muscle, sat, vat, fat = (None if one in withheld else amounts[one] for one in TissueLabel)
     density_hu = None if muscle is None else amounts.density_hu(TissueLabel.MUSCLE)
-    sizes = (None if value is None else round(value, 1) for value in (muscle, sat, vat, fat, density_hu))
+    sizes = (
+        None if value is None else round(value, 1) for value in (muscle, sat, vat, fat, density_hu)
+    )
     return _Reported(*sizes, round(vat / sat, 3) if sat and vat is not None else None)  # type: ignore[call-arg]
 
 
-def _at_l3(one: Labelled, volume: Volume, counting: MuscularFat, notes: Sequence[str]) -> SliceMeasures:
+def _at_l3(
+    one: Labelled, volume: Volume, counting: MuscularFat, notes: Sequence[str]
+) -> SliceMeasures:
     trust = judge([one])
     found = _reported(one.areas, trust, counting)
     height_m = usable_height_m(volume.stack.header) if found.muscle else None
@@ -96,7 +100,9 @@ def _over_range(
     )
 
 
-def _with_cut_offs(l3: SliceMeasures, name: cut_offs.CutOffs, checks: Mapping[str, Check]) -> SliceMeasures:
+def _with_cut_offs(
+    l3: SliceMeasures, name: cut_offs.CutOffs, checks: Mapping[str, Check]
+) -> SliceMeasures:
     sex = checks["sex"]
     usable = None if sex.verdict is Verdict.IMPLAUSIBLE else str(sex.header)
     unenhanced = checks["contrast"].estimate == "absent"

@@ -43,7 +43,9 @@ def compare(l3: SliceMeasures, name: CutOffs, sex: str | None, unenhanced: bool)
 
     notes = [sentence("SMI", l3.smi_cm2_m2, limits.smi_cm2_m2[which], "cm2/m2")]
     if limits.unenhanced_hu and unenhanced:
-        notes.append(sentence("Muscle density", l3.muscle_density_hu, limits.unenhanced_hu[which], "HU"))
+        notes.append(
+            sentence("Muscle density", l3.muscle_density_hu, limits.unenhanced_hu[which], "HU")
+        )
     elif limits.unenhanced_hu:
         notes.append(f"The {limits.source} density cut-off is only for scans seen to be unenhanced")
     return notes

@@ -30,7 +30,9 @@ def sagittal(best: Best) -> Panel | None:
         return None
     row_mm, column_mm = volume.spacing_mm
     depth_mm = np.median(canal[:, 1])
-    rows = slice(max(round((depth_mm - _FRONT_MM) / row_mm), 0), round((depth_mm + _BACK_MM) / row_mm))
+    rows = slice(
+        max(round((depth_mm - _FRONT_MM) / row_mm), 0), round((depth_mm + _BACK_MM) / row_mm)
+    )
     lines = []
     for index, x_mm in zip(indices, canal[:, 0], strict=True):
         left, right = (max(round((x_mm + side * _HALF_SLAB_MM) / column_mm), 0) for side in (-1, 1))

@@ -38,7 +38,12 @@ def height_slip(header: Header) -> str | None:
         return _SWAPPED
     if _is_height(size, 39.37) and _is_height(header.weight, 100):
         return "Looks like inches, or like a weight with the two fields swapped"
-    for unit, per_metre in {"centimetres": 100, "inches": 39.37, "feet": 3.281, "millimetres": 1000}.items():
+    for unit, per_metre in {
+        "centimetres": 100,
+        "inches": 39.37,
+        "feet": 3.281,
+        "millimetres": 1000,
+    }.items():
         if _is_height(size, per_metre):
             return f"Looks like {unit}; the field is in metres"
     return "Outside the human range"

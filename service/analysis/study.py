@@ -54,7 +54,9 @@ def examine_study(files: Sequence[Path], settings: AnalysisSettings) -> tuple[Fi
     """The findings and the headers by series, with nothing written."""
     instances, notes = _read(files)
     sources: defaultdict[str, list[Dataset]] = defaultdict(list)
-    for one in sorted({one.sop_uid: one for one in instances}.values(), key=lambda one: one.sop_uid):
+    for one in sorted(
+        {one.sop_uid: one for one in instances}.values(), key=lambda one: one.sop_uid
+    ):
         sources[one.series_uid].append(one.dataset)
     selection = select(instances, settings.selection)
     return find(instances[0].study_uid, selection, notes, builtin_models(), settings), sources
@@ -66,20 +68,29 @@ def _identity(result: StudyResult, sources: Sources, settings: AnalysisSettings)
         "software": version("habitus"),
         "settings": settings.model_dump(mode="json"),
         "result": dicom_sr.to_json(result),
-        "instances": {uid: [str(one.SOPInstanceUID) for one in some] for uid, some in sources.items()},
-        "patient": {uid: patient_and_study(some[0]).to_json_dict() for uid, some in sources.items()},
+        "instances": {
+            uid: [str(one.SOPInstanceUID) for one in some] for uid, some in sources.items()
+        },
+        "patient": {
+            uid: patient_and_study(some[0]).to_json_dict() for uid, some in sources.items()
+        },
     }
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def analyze_study(
-    files: Sequence[Path], out_dir: Path, settings: AnalysisSettings, predecessor: Path | None = None
+    files: Sequence[Path],
+    out_dir: Path,
+    settings: AnalysisSettings,
+    predecessor: Path | None = None,
 ) -> StudyOutput:
     """Write `result.json` and the DICOM objects. `predecessor` is the SR that this one replaces."""
     findings, sources = examine_study(files, settings)
     identity = _identity(findings.result, sources, settings)
     earlier = dcmread(predecessor) if predecessor else None
-    provenance = Provenance(identity + (earlier.SOPInstanceUID if earlier else ""), version("habitus"))
+    provenance = Provenance(
+        identity + (earlier.SOPInstanceUID if earlier else ""), version("habitus")
+    )
     if settings.sr_title == "standard":
         provenance = replace(provenance, title=dicom_sr.STANDARD_TITLE)
 

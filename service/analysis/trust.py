@@ -32,7 +32,9 @@ def judge(slices: Sequence[Labelled]) -> Trust:
     withheld: set[TissueLabel] = set()
     notes = []
     deep_mm = np.mean([one.deep_cut_mm for one in hazards])
-    lost_mm2 = np.mean([np.sum(np.power(one.cuts_mm, 3)) for one in hazards]) / 12 / _FLANK_RADIUS_MM
+    lost_mm2 = (
+        np.mean([np.sum(np.power(one.cuts_mm, 3)) for one in hazards]) / 12 / _FLANK_RADIUS_MM
+    )
     if lost_mm2 / 100 > _LARGE_LOSS[TissueLabel.SAT] * area_cm2(TissueLabel.SAT):
         withheld.add(TissueLabel.SAT)
         notes.append("Subcutaneous fat is withheld: much of it is cut off by the field of view")

@@ -1,0 +1,1 @@
+"""Analysis of files on disk, for a person at a terminal."""

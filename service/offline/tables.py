@@ -1,0 +1,82 @@
+"""A study's result as tables in a terminal. Header text is printed as text, never as markup."""
+
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from dicom_sr.checks import CHECKS
+from dicom_sr.results import Composition, SeriesResult, StudyResult, Verdict
+from dicom_sr.wording import DISCLAIMER, format_estimate, format_value, series_name
+
+_STYLES = {Verdict.IMPLAUSIBLE: "bold yellow", Verdict.PLAUSIBLE: "cyan"}
+# A label, the field at L3, the field over the range, and their units.
+_MEASURES = (
+    ("Skeletal muscle", "muscle_area_cm2", "muscle_volume_cm3", "cm2", "cm3"),
+    ("Subcutaneous fat", "sat_area_cm2", "sat_volume_cm3", "cm2", "cm3"),
+    ("Visceral fat", "vat_area_cm2", "vat_volume_cm3", "cm2", "cm3"),
+    ("Muscular fat", "muscular_fat_area_cm2", "muscular_fat_volume_cm3", "cm2", "cm3"),
+    ("Muscle density", "muscle_density_hu", "muscle_density_hu", "HU", "HU"),
+    ("VAT/SAT", "vat_sat_ratio", "vat_sat_ratio", "", ""),
+    ("Skeletal muscle index", "smi_cm2_m2", "", "cm2/m2", ""),
+)
+
+
+def _text(words: str, style: str = "") -> Text:
+    """Without control characters, which could drive the terminal."""
+    return Text("".join(one if one.isprintable() else " " for one in words), style)
+
+
+def _value(value: float | str | None, unit: str | None) -> Text:
+    return _text("-" if value is None else format_value(value, unit))
+
+
+def _checks(series: SeriesResult) -> Table:
+    """A check that has no estimate and raises no flag is left to result.json, except weight."""
+    table = Table("Check", "Verdict", "Header", "Estimate", "Reason", box=box.SIMPLE_HEAD)
+    for name, check in series.checks.items():
+        if check.estimate is not None or check.verdict is Verdict.IMPLAUSIBLE or name == "weight":
+            table.add_row(
+                CHECKS[name].label,
+                _text(check.verdict.replace("_", " "), _STYLES.get(check.verdict, "")),
+                _value(check.header, check.unit),
+                _value(format_estimate(check), None),
+                _text(check.reason or ""),
+            )
+    return table
+
+
+def _show_composition(console: Console, composition: Composition) -> None:
+    l3, t12_l4 = composition.l3, composition.t12_l4
+    if l3 or t12_l4:
+        table = Table("Body composition", "L3", "T12 to L4", box=box.SIMPLE_HEAD)
+        for label, at_l3, over_range, l3_unit, range_unit in _MEASURES:
+            table.add_row(
+                label,
+                _value(getattr(l3, at_l3, None), l3_unit),
+                _value(getattr(t12_l4, over_range, None), range_unit),
+            )
+        console.print(table)
+    notes = [composition.reason, *(l3.notes if l3 else ()), *(t12_l4.notes if t12_l4 else ())]
+    for note in dict.fromkeys(filter(None, notes)):
+        console.print(_text(f"  {note}"))
+
+
+def show_result(console: Console, result: StudyResult, folder: Path) -> None:
+    console.print(_text(f"Study {result.study_uid}", "bold"), soft_wrap=True)
+    for note in result.notes:
+        console.print(_text(f"  {note}"))
+    for series in result.series:
+        title = ", ".join(filter(None, [series_name(series), series.modality, series.description]))
+        outcome = f"{series.status}: {series.reason}" if series.reason else series.status
+        console.print(_text(f"{title}: {outcome}"))
+        for note in series.notes:
+            console.print(_text(f"  {note}"))
+        if series.checks:
+            console.print(_checks(series))
+        if series.composition:
+            _show_composition(console, series.composition)
+    console.print(_text(f"Results: {folder}"), soft_wrap=True)
+    console.print(DISCLAIMER, style="dim", end="\n\n")
