@@ -1,0 +1,1 @@
+"""A whole archive through the same analysis as the node."""

@@ -1,0 +1,1 @@
+"""Where an audit finds studies, and how it fetches them."""
