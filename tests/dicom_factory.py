@@ -9,6 +9,7 @@ import itertools
 from pathlib import Path
 
 import cv2
+import imagecodecs
 import numpy as np
 from pydicom import Dataset, FileMetaDataset, dcmread, dcmwrite, uid
 from pydicom.datadict import dictionary_VR
@@ -258,11 +259,9 @@ def transcoded(series, syntax, *, fragments=1, offset_table=True):
 
 
 def _encoded(image, syntax, bits):
-    if syntax in (uid.HTJ2KLossless, uid.JPEGLossless, uid.JPEGLosslessSV1):
-        import imagecodecs  # large, and needed only for the encoders that pydicom lacks
-
-        if syntax == uid.HTJ2KLossless:
-            return imagecodecs.htj2k_encode(image, reversible=True)
+    if syntax == uid.HTJ2KLossless:
+        return imagecodecs.htj2k_encode(image, reversible=True)
+    if syntax in (uid.JPEGLossless, uid.JPEGLosslessSV1):
         predictor = 1 if syntax == uid.JPEGLosslessSV1 else 6
         unsigned = image.view(np.uint16) & (2**bits - 1)
         return imagecodecs.jpeg8_encode(

@@ -42,7 +42,7 @@ class SelectionRules(BaseModel):
     preferred_thickness_mm: float = Field(default=3.0, gt=0)
     include_description: str = ""
     exclude_description: str = (
-        r"\b(m(in)?ip|vnc|vue|z.?eff(ective)?|electron density"
+        r"\b(locali[sz]er|scout|m(in)?ip|vnc|vue|z.?eff(ective)?|electron density"
         r"|iodine ?(map|density|overlay|no water|\(water)|water ?\(iodine)\b"
     )
 

@@ -50,6 +50,8 @@ def check_content(attributes: Dataset, modality: str) -> None:
         raise ImagingError("A dose page or screen capture")
     if _PROJECTION.search(kind):
         raise ImagingError("A projection, not a cross-section")
+    if "MOSAIC" in kind:
+        raise ImagingError("A mosaic, which tiles many slices in one image")
     if modality != "CT":
         return
     unit = (tags.text(attributes, "RescaleType") or "HU").upper()

@@ -8,14 +8,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from pydicom import Dataset, FileMetaDataset, uid
-from pydicom.dataelem import RawDataElement
-from pydicom.filereader import read_dataset
 from pydicom.tag import BaseTag
 
 from service.imaging import tags
+from service.imaging.elements import HeaderParser
 from service.imaging.errors import ImagingError
 from service.imaging.limits import MAX_STUDY_FRAMES
 from service.imaging.pixels import UNDEFINED_LENGTH, PixelData, inflate, locate
@@ -75,25 +74,10 @@ class Instance:
         return 1 if isinstance(self.pixels, str) else self.pixels.frames
 
 
-class _Sharing:
-    """Lets headers share the immutable raw elements that they repeat, which is most of them."""
-
-    def __init__(self) -> None:
-        self._previous: dict[tuple[Any, ...], RawDataElement] = {}
-
-    def __call__(self, dataset: Dataset) -> Dataset:
-        elements: dict[Any, Any] = {}
-        current = {}
-        for element in dataset.values():
-            if isinstance(element, RawDataElement):
-                encoding = element.VR, element.is_implicit_VR, element.is_little_endian
-                key = (int(element.tag), element.value, encoding)
-                element = current[key] = self._previous.get(key, element)
-            elements[element.tag] = element
-        self._previous = current
-        shared = Dataset(elements)
-        shared.set_original_encoding(*dataset.original_encoding, dataset.original_character_set)
-        return shared
+@dataclass(frozen=True)
+class _Parsers:
+    meta: HeaderParser = field(default_factory=HeaderParser)
+    body: HeaderParser = field(default_factory=HeaderParser)
 
 
 def find_files(paths: Iterable[Path]) -> Iterator[Path]:
@@ -119,10 +103,11 @@ def read_instances(paths: Iterable[Path]) -> tuple[list[Instance], list[Unreadab
     instances: list[Instance] = []
     unreadable: list[Unreadable] = []
     frames: Counter[str] = Counter()
-    sharing = _Sharing()
+    parsers = _Parsers()
+    tags.silence_pydicom()
     for path in paths:
         try:
-            instance = _read_file(path, sharing)
+            instance = _read_file(path, parsers)
         except UnreadableError as error:
             unreadable.append(Unreadable(path, str(error), error.problem))
             continue
@@ -136,16 +121,16 @@ def read_instances(paths: Iterable[Path]) -> tuple[list[Instance], list[Unreadab
 
 def read_instance(path: Path) -> Instance:
     """Read one header, or raise `UnreadableError`."""
-    return _read_file(path, _Sharing())
-
-
-def _read_file(path: Path, sharing: _Sharing) -> Instance:
     tags.silence_pydicom()
+    return _read_file(path, _Parsers())
+
+
+def _read_file(path: Path, parsers: _Parsers) -> Instance:
     try:
-        if path.exists() and not path.is_file() and not path.is_dir():
+        if not path.is_file() and path.exists() and not path.is_dir():
             raise UnreadableError("Not a regular file", Problem.NOT_DICOM)
         with path.open("rb") as file:
-            return _read(file, path, sharing)
+            return _read(file, path, parsers)
     except UnreadableError:
         raise
     except ImagingError as error:
@@ -157,13 +142,12 @@ def _read_file(path: Path, sharing: _Sharing) -> Instance:
         raise UnreadableError(_DAMAGED) from None
 
 
-def _read(file: BinaryIO, path: Path, sharing: _Sharing) -> Instance:
-    meta = _read_meta(file)
+def _read(file: BinaryIO, path: Path, parsers: _Parsers) -> Instance:
+    meta = _read_meta(file, parsers.meta)
     syntax = uid.UID(tags.text(meta, "TransferSyntaxUID") or "")
     deflated_at = file.tell() if syntax == uid.DeflatedExplicitVRLittleEndian else None
     body = file if deflated_at is None else inflate(file)
-    dataset, pixel_length = _read_header(body, syntax)
-    dataset = sharing(dataset)
+    dataset, pixel_length = _read_header(body, syntax, parsers.body)
     if not syntax:
         implicit = dataset.original_encoding[0]
         meta.TransferSyntaxUID = (
@@ -188,21 +172,23 @@ def _read(file: BinaryIO, path: Path, sharing: _Sharing) -> Instance:
     )
 
 
-def _read_meta(file: BinaryIO) -> FileMetaDataset:
+def _read_meta(file: BinaryIO, parser: HeaderParser) -> FileMetaDataset:
     start = file.read(132)
     if start[128:] != b"DICM":
         if not _BARE_START.match(start):
             raise UnreadableError("Not a DICOM file", Problem.NOT_DICOM)
         file.seek(0)
     meta = FileMetaDataset(
-        read_dataset(file, False, True, stop_when=lambda tag, _vr, _length: tag >> 16 != 2)
+        parser.parse(file, False, True, lambda tag, _vr, _length: tag >> 16 != 2)
     )
     if tags.text(meta, "MediaStorageSOPClassUID") == uid.MediaStorageDirectoryStorage:
         raise UnreadableError("A DICOMDIR, which only lists other files", Problem.DICOMDIR)
     return meta
 
 
-def _read_header(body: BinaryIO, syntax: uid.UID) -> tuple[Dataset, int | None]:
+def _read_header(
+    body: BinaryIO, syntax: uid.UID, parser: HeaderParser
+) -> tuple[Dataset, int | None]:
     """The elements before the pixel data, and its length. `body` is left at its first byte."""
     start = body.tell()
     size = body.seek(0, io.SEEK_END)
@@ -217,12 +203,8 @@ def _read_header(body: BinaryIO, syntax: uid.UID) -> tuple[Dataset, int | None]:
             length != UNDEFINED_LENGTH and body.tell() + length > size
         )
 
-    dataset = read_dataset(
-        body,
-        is_implicit_VR=syntax == uid.ImplicitVRLittleEndian,
-        is_little_endian=syntax != uid.ExplicitVRBigEndian,
-        stop_when=at_end,
-    )
+    implicit, little = syntax == uid.ImplicitVRLittleEndian, syntax != uid.ExplicitVRBigEndian
+    dataset = parser.parse(body, implicit, little, at_end)
     if not pixels:
         return dataset, None
     offset, length = pixels[-1]

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from pydicom import Dataset
 
 from service.imaging import tags
+from service.imaging.codecs import Stored
 from service.imaging.errors import ImagingError
 from service.imaging.files import Instance
-from service.imaging.pixels import PixelData, Stored, decode
+from service.imaging.pixels import PixelData, decode
 
 Vector = NDArray[np.float64]
 
@@ -139,7 +140,7 @@ def make_frame(
     if len(origin) != 3 or max(map(abs, origin)) > _FARTHEST_MM:
         raise ImagingError("The image has no position in the patient")
     layout = _layout(
-        (pixels.rows, pixels.columns),
+        (pixels.encoding.rows, pixels.encoding.columns),
         tags.numbers(attributes, "PixelSpacing"),
         tags.numbers(attributes, "ImageOrientationPatient"),
     )

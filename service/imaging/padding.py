@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 
 from models.regions import Image, Mask
 from service.imaging import tags
+from service.imaging.codecs import Stored
 from service.imaging.frames import Frame
-from service.imaging.pixels import Stored
 
 # A fill value outside this range cannot be mistaken for air or tissue.
 _MEASURABLE_HU = (-1100, 3071)

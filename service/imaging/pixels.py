@@ -6,39 +6,20 @@ import zlib
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-import numpy as np
-from numpy.typing import NDArray
 from pydicom import Dataset, uid
-from pydicom.encaps import encapsulate, get_frame
-from pydicom.pixels.decoders.base import get_decoder
+from pydicom.encaps import get_frame
 
 from service.imaging import tags
-from service.imaging.codestream import jpeg2000_shape, jpeg_shape
+from service.imaging.codecs import SYNTAXES, TRUNCATED, Encoding, Stored, decode_frame
 from service.imaging.errors import ImagingError
 from service.imaging.limits import MAX_INFLATED_BYTES, MAX_MATRIX, MAX_SERIES_FRAMES
-
-Stored = NDArray[np.integer[Any]]
 
 UNDEFINED_LENGTH = 0xFFFFFFFF
 _ITEM = struct.Struct("<LL")
 _ITEM_TAG = 0xE000FFFE
 _DELIMITER_TAG = 0xE0DDFFFE
-_TRUNCATED = "The pixel data is cut short"
-
-# Each plugin is named so that the choice never depends on what else is installed.
-_PLUGINS: dict[str, str] = {
-    **dict.fromkeys(uid.UncompressedTransferSyntaxes, ""),
-    **dict.fromkeys(uid.JPEGTransferSyntaxes, "gdcm"),
-    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls"),
-    uid.JPEG2000Lossless: "pylibjpeg",
-    uid.JPEG2000: "pylibjpeg",
-    uid.HTJ2KLossless: "pylibjpeg",
-    uid.HTJ2KLosslessRPCL: "pylibjpeg",
-    uid.HTJ2K: "pylibjpeg",
-    uid.RLELossless: "pydicom",
-}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, slots=True)
@@ -46,16 +27,11 @@ class PixelData:
     """The pixel data of one file. In a deflated file, `offset` counts from `deflated_at`."""
 
     path: Path
-    syntax: uid.UID
+    encoding: Encoding
     offset: int
     deflated_at: int | None
     fragments: tuple[list[int], list[int]] | None
     frames: int
-    rows: int
-    columns: int
-    bits_allocated: int
-    bits_stored: int
-    signed: bool
 
 
 def inflate(file: BinaryIO) -> BinaryIO:
@@ -85,6 +61,14 @@ def locate(
     if frames > MAX_SERIES_FRAMES:
         raise ImagingError(f"There are more frames than the limit of {MAX_SERIES_FRAMES:,}")
     _check_encoding(dataset, syntax, allocated, stored)
+    encoding = Encoding(
+        syntax=syntax,
+        rows=rows,
+        columns=columns,
+        bits_allocated=allocated,
+        bits_stored=stored,
+        signed=tags.integer(dataset, "PixelRepresentation") == 1,
+    )
 
     offset = body.tell()
     available = body.seek(0, io.SEEK_END) - offset
@@ -94,23 +78,18 @@ def locate(
     if syntax.is_encapsulated:
         fragments = _fragments(body, offset, frames)
     else:
-        needed = frames * rows * columns * allocated // 8
+        needed = frames * encoding.frame_bytes
         if min(length, available) < needed:
-            raise ImagingError(_TRUNCATED)
+            raise ImagingError(TRUNCATED)
         if length >= needed + columns * allocated // 8:
             raise ImagingError("There is more pixel data than the image size accounts for")
     return PixelData(
         path=path,
-        syntax=syntax,
+        encoding=encoding,
         offset=offset,
         deflated_at=deflated_at,
         fragments=fragments,
         frames=frames,
-        rows=rows,
-        columns=columns,
-        bits_allocated=allocated,
-        bits_stored=stored,
-        signed=tags.integer(dataset, "PixelRepresentation") == 1,
     )
 
 
@@ -119,10 +98,8 @@ def _check_encoding(dataset: Dataset, syntax: uid.UID, allocated: int, stored: i
     samples = tags.integer(dataset, "SamplesPerPixel") or 1
     if samples != 1 or not photometric.startswith("MONOCHROME"):
         raise ImagingError("The image is in colour")
-    if syntax not in _PLUGINS:
+    if syntax not in SYNTAXES:
         raise ImagingError("The transfer syntax is not supported")
-    if syntax == uid.JPEGExtended12Bit and stored != 8:
-        raise ImagingError("12-bit lossy JPEG is not supported")
     if (
         allocated not in (8, 16, 32)
         or not 0 < stored <= allocated
@@ -140,7 +117,7 @@ def _fragments(body: BinaryIO, offset: int, frames: int) -> tuple[list[int], lis
         body.seek(position)
         head = body.read(_ITEM.size)
         if len(head) < _ITEM.size:
-            raise ImagingError(_TRUNCATED)
+            raise ImagingError(TRUNCATED)
         tag, length = _ITEM.unpack(head)
         if tag == _DELIMITER_TAG:
             break
@@ -151,7 +128,7 @@ def _fragments(body: BinaryIO, offset: int, frames: int) -> tuple[list[int], lis
         position += _ITEM.size + length
     count = len(starts) - 1  # the first item is the offset table
     if count < frames:
-        raise ImagingError(_TRUNCATED)
+        raise ImagingError(TRUNCATED)
     return ([start - starts[1] for start in starts[1:]], lengths[1:]) if count == frames else None
 
 
@@ -169,48 +146,23 @@ def _open(pixels: PixelData) -> BinaryIO:
 
 
 def _encoded(pixels: PixelData, index: int) -> bytes:
-    """One frame, as the pixel data of a single-frame file."""
     with _open(pixels) as body:
-        if not pixels.syntax.is_encapsulated:
-            length = pixels.rows * pixels.columns * pixels.bits_allocated // 8
-            body.seek(pixels.offset + index * length)
-            return body.read(length)
+        if not pixels.encoding.syntax.is_encapsulated:
+            body.seek(pixels.offset + index * pixels.encoding.frame_bytes)
+            return body.read(pixels.encoding.frame_bytes)
         body.seek(pixels.offset)
-        frame = get_frame(
+        return get_frame(
             body, index, extended_offsets=pixels.fragments, number_of_frames=pixels.frames
         )
-    if pixels.syntax != uid.RLELossless:
-        shape_of = jpeg2000_shape if pixels.syntax in uid.JPEG2000TransferSyntaxes else jpeg_shape
-        if shape_of(frame) != (pixels.rows, pixels.columns):
-            raise ImagingError("A compressed image has another size than its header says")
-    return encapsulate([frame])
 
 
 def decode(pixels: PixelData, index: int) -> Stored:
-    """The stored values of the frame at a 0-based index, in this machine's byte order."""
-    options: dict[str, Any] = {
-        "rows": pixels.rows,
-        "columns": pixels.columns,
-        "number_of_frames": 1,
-        "samples_per_pixel": 1,
-        "photometric_interpretation": "MONOCHROME2",
-        "bits_allocated": pixels.bits_allocated,
-        "bits_stored": pixels.bits_stored,
-        "pixel_representation": int(pixels.signed),
-        "pixel_keyword": "PixelData",
-        "decoding_plugin": _PLUGINS[pixels.syntax],
-    }
+    """The stored values of the frame at a 0-based index."""
     try:
-        decoder = get_decoder(pixels.syntax)
-        array, _ = decoder.as_array(_encoded(pixels, index), index=0, raw=True, **options)
+        return decode_frame(_encoded(pixels, index), pixels.encoding)
     except ImagingError:
         raise
     except OSError:
         raise ImagingError("An image file can no longer be read") from None
     except Exception:  # each codec raises its own types, and may quote the file
-        raise ImagingError(f"An image cannot be decoded as {pixels.syntax.name}") from None
-    stored: Stored = array.astype(array.dtype.newbyteorder("="), copy=False)
-    if pixels.signed and (unused := pixels.bits_allocated - pixels.bits_stored):
-        # pydicom takes the sign bit from the codestream's precision, which may be the wider one.
-        stored = (stored << unused) >> unused
-    return stored
+        raise ImagingError(f"An image cannot be decoded as {pixels.encoding.syntax.name}") from None

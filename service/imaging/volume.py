@@ -1,6 +1,6 @@
 """A CT stack as true axial slices in HU, decoded on demand."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 import cv2
@@ -14,14 +14,16 @@ from service.imaging.frames import Frame
 from service.imaging.grid import axial_grid
 from service.imaging.hounsfield import PADDING, Marked, as_hu, is_whole, measured, read_marked
 from service.imaging.limits import MAX_LOADED_BYTES
+from service.imaging.prefetch import Prefetcher
 from service.imaging.stacks import Stack
 from service.imaging.tilt import Tilt
 
 __all__ = ["ImagingError", "Volume"]
 
 CACHE_BYTES = 256 * 2**20
-# Enough for a caller that asks for a resampled slice and then for its mask.
-_RECENT_PLANES = 8
+# How many slices are decoded before they are asked for.
+_AHEAD = 6
+_RECENT_PLANES = 2 * _AHEAD
 
 
 class Volume:
@@ -53,6 +55,7 @@ class Volume:
             self._frames = ImageCache(max(capacity // 2, 1))
             self._warped = ImageCache(max(capacity // 2, needed))
         self._planes = ImageCache(_RECENT_PLANES)
+        self._prefetcher = Prefetcher(min(_AHEAD, capacity // 4))
 
     @property
     def z_mm(self) -> NDArray[np.float64]:
@@ -67,7 +70,16 @@ class Volume:
         """Whether slices are interpolated, so that `native` differs from `slice`."""
         return self._tilt is not None or self._grid.warps is not None
 
+    def prefetch(self, indices: Iterable[int]) -> None:
+        """Announce the slices that `slice` will be asked for next, in order, and return at once.
+
+        Other threads then decode a few slices ahead of the caller. A slice that cannot be read
+        raises only when it is asked for.
+        """
+        self._prefetcher.announce([self._checked(index) for index in indices], self._plane)
+
     def slice(self, index: int) -> Image:
+        self._prefetcher.reached(self._checked(index), self._plane)
         return as_hu(self._plane(index))
 
     def native(self, index: int) -> Image:

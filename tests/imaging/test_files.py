@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from pydicom import dcmwrite, uid
+from pydicom import Dataset, dcmread, dcmwrite, uid
 from pydicom.fileset import FileSet
 
 from service.analysis.selection import SelectionRules, select
@@ -147,6 +147,36 @@ def test_text_is_decoded_with_its_character_set(tmp_path, character_set, name):
     [stack] = select(read_instances(write_series(series, tmp_path))[0], SelectionRules()).eligible
     assert stack.description == name
     assert stack.frames[0].dataset.PatientName == name
+
+
+def test_headers_read_in_a_row_equal_those_that_pydicom_reads_alone(tmp_path):
+    """The same bytes mean other things under another character set or transfer syntax."""
+    series = []
+    for syntax in uid.UncompressedTransferSyntaxes:
+        for character_set, name in (
+            ("ISO_IR 100", "Ðà"),
+            ("ISO_IR 144", "\u0430\u0440"),
+            ("ISO_IR 144", "Ж"),
+        ):
+            item = Dataset()
+            item.CodeMeaning = name
+            one = scan([0], SpecificCharacterSet=character_set, PatientName=name)
+            one[0].ProcedureCodeSequence = [item]
+            one[0]["ProcedureCodeSequence"].is_undefined_length = True
+            series += transcoded(one, syntax)
+    paths = write_series(series, tmp_path)
+    for instance, path in zip(read_instances(paths)[0], paths, strict=True):
+        alone = dcmread(path, stop_before_pixels=True)
+        assert instance.dataset.to_json_dict() == alone.to_json_dict()
+
+
+def test_implicit_vr_under_an_explicit_transfer_syntax(tmp_path):
+    for index, dataset in enumerate(scan()):
+        dataset.preamble = bytes(128)
+        path = tmp_path / str(index)
+        dcmwrite(path, dataset, implicit_vr=True, little_endian=True, force_encoding=True)
+    instances, _ = read_instances(find_files([tmp_path]))
+    assert_is_body(Volume(select(instances, SelectionRules()).eligible[0]))
 
 
 def test_no_header_value_reaches_logs_or_stderr(tmp_path):

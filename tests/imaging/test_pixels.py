@@ -4,16 +4,22 @@ from pydicom import uid
 from pydicom.encaps import encapsulate, get_frame
 
 from service.imaging.errors import ImagingError
+from service.imaging.files import read_instance
+from service.imaging.stacks import build_stack
 from tests.dicom_factory import (
     LOSSLESS_SYNTAXES,
     edited,
     make_series,
     multi_frame,
+    resized,
     restored,
     transcoded,
+    values_of,
     with_values,
+    write_series,
 )
 from tests.imaging.phantom import assert_is_body, reason_for, scan, volume_of
+from tests.validators import run_tool
 
 ROWS, COLUMNS = np.indices((128, 128))
 RADIUS = np.hypot(ROWS - 63.5, COLUMNS - 63.5)
@@ -134,10 +140,30 @@ def test_a_map_labelled_as_hu_is_caught_by_its_pixels(tmp_path):
     assert "not HU" in reason_for(iodine, tmp_path)
 
 
-def test_twelve_bit_lossy_jpeg_is_refused(tmp_path):
-    [dataset] = transcoded(scan([0]), uid.JPEGLosslessSV1)
-    dataset.file_meta.TransferSyntaxUID = uid.JPEGExtended12Bit
-    assert reason_for([dataset], tmp_path) == "12-bit lossy JPEG is not supported"
+@pytest.mark.parametrize(
+    ("tool", "option", "error_hu"),
+    [("dcmcjpeg", "+ee", 10), ("dcmcjpeg", "+el", 0), ("dcmcjpls", "+en", 2), ("dcmcrle", "-q", 0)],
+)
+def test_what_dcmtk_compressed(tmp_path, tool, option, error_hu):
+    series = restored(resized(scan([0]), 256, 256), signed=False, intercept=-1024, bits=12)
+    [plain] = write_series(series, tmp_path)
+    assert run_tool(tool, option, plain, tmp_path / "packed").returncode == 0
+    stack = build_stack([read_instance(tmp_path / "packed")])
+    assert np.abs(stack.load() - values_of(series[0])).mean() <= error_hu
+    assert stack.notes == (("The images were compressed with loss",) if error_hu else ())
+
+
+def test_an_overlay_in_the_unused_bits_is_cleared(tmp_path):
+    [dataset] = restored(scan([0]), signed=False, intercept=-1024, bits=12)
+    dataset.PixelData = (np.frombuffer(dataset.PixelData, "<u2") | 0x8000).tobytes()
+    assert_is_body(volume_of([dataset], tmp_path), [0])
+
+
+def test_unsigned_jpeg2000_under_a_signed_header(tmp_path):
+    series = with_values(scan([0]), lambda hu: hu.astype(int) & 0x1FFF)
+    series = transcoded(restored(series, signed=False, intercept=0, bits=13), uid.JPEG2000Lossless)
+    series = edited(series, PixelRepresentation=1, BitsStored=16, HighBit=15)
+    assert_is_body(volume_of(series, tmp_path), [0])
 
 
 @pytest.mark.parametrize(

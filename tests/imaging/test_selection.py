@@ -54,6 +54,8 @@ def test_ties_do_not_depend_on_file_order(tmp_path):
         ({"orientation": SAGITTAL}, {}, "A sagittal reformat"),
         ({"ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"]}, {}, "A localizer"),
         ({"ImageType": ["DERIVED", "SECONDARY", "MIP"]}, {}, "A projection"),
+        ({"Modality": "MR", "ImageType": ["ORIGINAL", "PRIMARY", "MOSAIC"]}, {}, "A mosaic"),
+        ({"Modality": "MR", "SeriesDescription": "t2_localizer"}, {}, "exclude_description"),
         ({"SOPClassUID": uid.RTDoseStorage}, {}, "Not a CT or MR image (RT Dose)"),
         ({"SOPClassUID": "1.2.3"}, {}, "Not a CT or MR image (unknown class)"),
         ({"Modality": "PT"}, {}, "another modality"),

@@ -1,4 +1,6 @@
 import tempfile
+import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -7,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from service.imaging import frames
+from service.imaging.errors import ImagingError
 from service.imaging.volume import Volume
 from tests.dicom_factory import (
     LOSSLESS_SYNTAXES,
@@ -29,6 +32,7 @@ from tests.imaging.phantom import (
     stack_of,
     volume_of,
 )
+from tests.peers import wait_until
 
 Z_MM = np.arange(-60.0, 61, 8)
 
@@ -156,6 +160,40 @@ def test_each_frame_is_decoded_on_demand_and_once_among_threads(tmp_path, decode
         images = list(pool.map(volume.slice, indices))
     np.testing.assert_array_equal(images, slices(volume)[indices])
     assert len(decoded) == len(stack.frames)
+
+
+@pytest.mark.parametrize("form", [lambda: scan(Z_MM), SKEWED["oblique"]])
+def test_prefetching_changes_no_slice_and_decodes_nothing_twice(tmp_path, decoded, form):
+    stack = stack_of(form(), tmp_path)
+    expected = slices(Volume(stack))
+    decoded.clear()
+    volume = Volume(stack)
+    volume.prefetch(range(len(stack.frames)))
+    np.testing.assert_array_equal(slices(volume), expected)
+    assert len(decoded) == len(stack.frames)
+
+
+def test_prefetching_keeps_a_few_slices_ahead_and_ends_with_its_volume(tmp_path, decoded):
+    volume = volume_of(scan(Z_MM), tmp_path)
+    decoded.clear()
+    before = set(threading.enumerate())
+    volume.prefetch(range(15, -1, -1))
+    wait_until(lambda: len(decoded) == 6)
+    volume.slice(15)
+    threads, paths = set(threading.enumerate()) - before, [f.pixels for f in volume.stack.frames]
+    alive = weakref.ref(volume)
+    del volume
+    wait_until(lambda: alive() is None and not any(thread.is_alive() for thread in threads))
+    assert {pixels for pixels, _ in decoded} == set(paths[9:])
+
+
+def test_a_prefetched_fault_raises_only_when_its_slice_is_asked_for(tmp_path):
+    volume = volume_of(scan(), tmp_path)
+    volume.frame_at(1).instance.path.unlink()
+    volume.prefetch(range(6))
+    assert volume.slice(0).max() > 0
+    with pytest.raises(ImagingError, match="no longer"):
+        volume.slice(1)
 
 
 def test_the_cache_is_bounded_and_safe_from_callers(tmp_path, decoded):
