@@ -1,18 +1,21 @@
 """Parsing headers that mostly repeat the one before, as those of a series do."""
 
+import re
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
 from pydicom import Dataset
 from pydicom.charset import convert_encodings
 from pydicom.dataelem import DataElement, RawDataElement
-from pydicom.filereader import data_element_generator, read_dataset
+from pydicom.filereader import data_element_generator
 from pydicom.tag import BaseTag
+from pydicom.values import convert_string
 
 StopWhen = Callable[[BaseTag, str | None, int], bool]
 
 _CHARACTER_SET = 0x00080005
 _LONGEST_KEPT = 2**16
+_EXPLICIT_START = re.compile(rb".{4}[A-Z]{2}", re.DOTALL)
 
 
 class HeaderParser:
@@ -27,17 +30,17 @@ class HeaderParser:
         self._syntax = (False, False)
         self._character_set: bytes | None = None
 
-    def parse(self, body: BinaryIO, implicit: bool, little: bool, stop_when: StopWhen) -> Dataset:
+    def parse(self, body: BinaryIO, little: bool, stop_when: StopWhen) -> Dataset:
         """As pydicom's `read_dataset`. A repeated element is not put to `stop_when` again."""
-        # Some files have implicit VRs although they say otherwise, and pydicom can tell.
-        probe = read_dataset(body, implicit, little, stop_when=lambda _tag, _vr, _length: True)
-        implicit = bool(probe.original_encoding[0])
+        start = body.tell()
+        # Some files have implicit VRs although their transfer syntax says otherwise.
+        implicit = not _EXPLICIT_START.match(body.read(6))
+        body.seek(start)
         known = self._known if (implicit, little) == self._syntax else {}
         fresh = data_element_generator(body, implicit, little, stop_when)
         elements: dict[Any, Any] = {}
         kept = {}
         character_set = None
-        start = body.tell()
         while True:
             tag = body.read(4)
             repeat = known.get(tag)
@@ -64,6 +67,6 @@ class HeaderParser:
             start += length
         self._known, self._syntax, self._character_set = kept, (implicit, little), character_set
         dataset = Dataset(elements)
-        encodings = convert_encodings(dataset.get("SpecificCharacterSet"))
+        encodings = convert_encodings(convert_string(character_set or b"", little))
         dataset.set_original_encoding(implicit, little, encodings)
         return dataset

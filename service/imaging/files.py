@@ -150,15 +150,14 @@ def _read(file: BinaryIO, path: Path, parsers: _Parsers) -> Instance:
     dataset, pixel_length = _read_header(body, syntax, parsers.body)
     if not syntax:
         implicit = dataset.original_encoding[0]
-        meta.TransferSyntaxUID = (
-            uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
-        )
+        syntax = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+        meta.TransferSyntaxUID = syntax
     dataset.file_meta = meta
 
     pixels: PixelData | str = "The file is cut short, or holds no integer pixel data"
     if pixel_length is not None:
         try:
-            pixels = locate(dataset, body, pixel_length, path, deflated_at)
+            pixels = locate(dataset, syntax, body, pixel_length, path, deflated_at)
         except ImagingError as error:
             pixels = str(error)
     return Instance(
@@ -178,9 +177,7 @@ def _read_meta(file: BinaryIO, parser: HeaderParser) -> FileMetaDataset:
         if not _BARE_START.match(start):
             raise UnreadableError("Not a DICOM file", Problem.NOT_DICOM)
         file.seek(0)
-    meta = FileMetaDataset(
-        parser.parse(file, False, True, lambda tag, _vr, _length: tag >> 16 != 2)
-    )
+    meta = FileMetaDataset(parser.parse(file, True, lambda tag, _vr, _length: tag >> 16 != 2))
     if tags.text(meta, "MediaStorageSOPClassUID") == uid.MediaStorageDirectoryStorage:
         raise UnreadableError("A DICOMDIR, which only lists other files", Problem.DICOMDIR)
     return meta
@@ -203,8 +200,7 @@ def _read_header(
             length != UNDEFINED_LENGTH and body.tell() + length > size
         )
 
-    implicit, little = syntax == uid.ImplicitVRLittleEndian, syntax != uid.ExplicitVRBigEndian
-    dataset = parser.parse(body, implicit, little, at_end)
+    dataset = parser.parse(body, syntax != uid.ExplicitVRBigEndian, at_end)
     if not pixels:
         return dataset, None
     offset, length = pixels[-1]

@@ -1,5 +1,7 @@
 """Finding the pixels that lie outside the reconstructed field of view."""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -56,7 +58,7 @@ def _hull(mask: Mask) -> NDArray[np.int32]:
     """The corners of the convex hull, as (column, row)."""
     rows = np.flatnonzero(mask.any(axis=1))
     left = mask.argmax(axis=1)[rows]
-    right = mask.shape[1] - 1 - mask[:, ::-1].argmax(axis=1)[rows]
+    right = mask.shape[1] - 1 - cv2.flip(mask.view(np.uint8), 1).view(bool).argmax(axis=1)[rows]
     points = np.column_stack([np.r_[left, right], np.r_[rows, rows]]).astype(np.int32)
     return np.asarray(cv2.convexHull(points), np.int32).reshape(-1, 2)
 
@@ -78,10 +80,16 @@ def _beyond_field(fill: Mask) -> Mask:
     margins = np.r_[hull.min(axis=0) / size, (size - 1 - hull.max(axis=0)) / size]
     if np.sum(margins < 0.02) >= 3 or _is_large_circle(hull, size):
         return _beyond(hull, fill.shape)
-    rows, columns = np.ogrid[: size[1], : size[0]]
-    x, y = (size - 1) / 2
-    beyond_radius = np.hypot(columns - x, rows - y, dtype=np.float32) - size.max() / 2
-    return np.asarray((beyond_radius > -_EDGE) & fill[beyond_radius > _EDGE].all())
+    near_or_beyond, well_beyond = _inscribed_circle(*fill.shape)
+    return np.asarray(near_or_beyond & (not (well_beyond & ~fill).any()))
+
+
+@lru_cache(maxsize=4)
+def _inscribed_circle(rows: int, columns: int) -> tuple[Mask, Mask]:
+    """The pixels that may lie outside it, and those that surely do."""
+    y, x = np.ogrid[:rows, :columns]
+    beyond = np.hypot(x - (columns - 1) / 2, y - (rows - 1) / 2) - max(rows, columns) / 2
+    return beyond > -_EDGE, beyond > _EDGE
 
 
 def _is_large_circle(hull: NDArray[np.int32], size: NDArray[np.int_]) -> bool:

@@ -45,10 +45,14 @@ def inflate(file: BinaryIO) -> BinaryIO:
 
 
 def locate(
-    dataset: Dataset, body: BinaryIO, length: int, path: Path, deflated_at: int | None
+    dataset: Dataset,
+    syntax: uid.UID,
+    body: BinaryIO,
+    length: int,
+    path: Path,
+    deflated_at: int | None,
 ) -> PixelData:
     """Check that the pixel data at which `body` stands is whole and of a kind that can be read."""
-    syntax = dataset.file_meta.TransferSyntaxUID
     rows, columns, allocated, stored = (
         tags.integer(dataset, keyword) or 0
         for keyword in ("Rows", "Columns", "BitsAllocated", "BitsStored")

@@ -29,9 +29,9 @@ def silence_pydicom() -> None:
 
 
 @cache
-def _entry(keyword: str) -> tuple[BaseTag, bool]:
+def _entry(keyword: str) -> tuple[BaseTag, str]:
     tag = Tag(keyword)
-    return tag, dictionary_VR(tag) in _ASCII_VRS
+    return tag, dictionary_VR(tag)
 
 
 def _converted(dataset: Dataset, tag: BaseTag) -> object:
@@ -43,11 +43,14 @@ def _converted(dataset: Dataset, tag: BaseTag) -> object:
 
 def texts(dataset: Dataset, keyword: str) -> tuple[str, ...]:
     """Each value of an element, without padding."""
-    tag, is_ascii = _entry(keyword)
+    tag, vr = _entry(keyword)
     element = dataset.get_item(tag, keep_deferred=True)
     if element is None or element.value is None:
         return ()
-    if is_ascii and isinstance(element, RawDataElement) and element.VR not in ("FD", "FL", "US"):
+    raw = element if isinstance(element, RawDataElement) else None
+    if raw and vr == (raw.VR or vr) == "US" and len(element.value) == 2:
+        return (str(int.from_bytes(element.value, "little" if raw.is_little_endian else "big")),)
+    if raw and vr in _ASCII_VRS and raw.VR not in ("FD", "FL", "US"):
         values = element.value.decode("latin-1").split("\\")
     elif (value := _converted(dataset, tag)) is None:
         return ()
@@ -65,8 +68,10 @@ def text(dataset: Dataset, keyword: str) -> str | None:
 
 def numbers(dataset: Dataset, keyword: str) -> tuple[float, ...]:
     """Each value of an element, or none unless all are finite. A decimal comma is understood."""
+    if not (typed := texts(dataset, keyword)):
+        return ()
     try:
-        values = tuple([float(value.replace(",", ".")) for value in texts(dataset, keyword)])
+        values = tuple([float(value.replace(",", ".")) for value in typed])
     except ValueError:
         return ()
     return values if all(map(math.isfinite, values)) else ()
@@ -87,5 +92,6 @@ def integer(dataset: Dataset, keyword: str) -> int | None:
 
 def items(dataset: Dataset, tag: str | BaseTag) -> list[Dataset]:
     """The items of a sequence."""
-    value = _converted(dataset, Tag(tag))
+    number = _entry(tag)[0] if isinstance(tag, str) else tag
+    value = _converted(dataset, number)
     return list(value) if isinstance(value, Sequence) else []
