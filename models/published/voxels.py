@@ -1,0 +1,112 @@
+"""A stack of slices as TotalSegmentator's 3D networks see it. Training prepares scans alike."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from models.published.description import Intensity
+from models.regions import Image, Values
+from models.scan import Scan
+
+_LPS_TO_RAS = np.array([-1.0, -1.0, 1.0])
+
+
+@dataclass(frozen=True)
+class Slices:
+    """Two or more parallel images of any modality and orientation, read only when asked for.
+
+    The rows of `directions` are the unit vectors, in LPS, along which the slice, the row and the
+    column number grow. `positions_mm` ascends along the first.
+    """
+
+    read: Callable[[int], Image]
+    positions_mm: Values
+    spacing_mm: tuple[float, float]
+    directions: Values
+
+    @classmethod
+    def of(cls, scan: Scan, indices: range | None = None) -> "Slices":
+        chosen = indices or range(len(scan.z_mm))
+        return cls(
+            lambda at: scan.slice(chosen[at]), scan.z_mm[chosen], scan.spacing_mm, np.eye(3)[::-1]
+        )
+
+
+def _taps(positions: Values, spacing_mm: float, new_mm: float) -> tuple[NDArray[np.intp], Image]:
+    """For each new sample, the old one below it and the share of the one above.
+
+    The first and last samples stay where they are, as with `scipy.ndimage.zoom`. NIfTI holds a
+    spacing in single precision, which decides how a count that ends in a half is rounded.
+    """
+    count = max(round(len(positions) * float(np.float32(round(spacing_mm, 6))) / new_mm), 1)
+    wanted = np.linspace(positions[0], positions[-1], count)
+    exact = np.interp(wanted, positions, np.arange(len(positions)))
+    below = np.minimum(exact.astype(np.intp), len(positions) - 2)
+    return below, (exact - below).astype(np.float32)
+
+
+def _mix(low: Image, high: Image, share: Image) -> Image:
+    return low + (high - low) * share
+
+
+def _to_ras(array: Image, directions: Values) -> Image:
+    """Transpose and flip to the closest of right, anterior and superior."""
+    cosines = directions * _LPS_TO_RAS
+    left = np.abs(cosines)
+    order = [0, 0, 0]
+    for _ in order:
+        axis, world = divmod(int(left.argmax()), 3)
+        order[world] = axis
+        left[axis] = left[:, world] = -1
+    backwards = [world for world, axis in enumerate(order) if cosines[axis, world] < 0]
+    return np.flip(array.transpose(order), backwards)
+
+
+def resample(slices: Slices, spacing_mm: float) -> Image:
+    """Linear interpolation to cubic voxels in RAS, with two slices in memory at a time."""
+    positions_mm = slices.positions_mm
+    below, shares = _taps(positions_mm, float(np.diff(positions_mm).mean()), spacing_mm)
+    (rows, down), (columns, across) = (
+        _taps(np.arange(count, dtype=float), old_mm, spacing_mm)
+        for count, old_mm in zip(slices.read(0).shape, slices.spacing_mm, strict=True)
+    )
+
+    @lru_cache(2)
+    def plane(index: int) -> Image:
+        image = slices.read(index)
+        image = _mix(image[rows], image[rows + 1], down[:, None])
+        return _mix(image[:, columns], image[:, columns + 1], across)
+
+    array = np.empty((len(below), len(rows), len(columns)), np.float32)
+    for at, (index, share) in enumerate(zip(below.tolist(), shares, strict=True)):
+        array[at] = _mix(plane(index), plane(index + 1), share)
+    return _to_ras(array, slices.directions)
+
+
+def normalise(array: Image, intensity: Intensity) -> Image:
+    if intensity.clip:
+        array = np.clip(array, *intensity.clip)
+    if intensity.per_scan is None:
+        return (array - np.float32(intensity.mean)) / np.float32(intensity.std)
+    counted = array != 0 if intensity.per_scan == "nonzero" else np.ones(array.shape, bool)
+    values = array[counted]
+    if not values.size:
+        return array
+    return np.where(counted, (array - values.mean()) / (values.std() or np.float32(1)), array)
+
+
+def centred(array: Image, shape: Sequence[int]) -> Image:
+    """Crop, or pad with zeros, about the centre. An odd voxel goes to the far side."""
+    result = np.zeros(shape, np.float32)
+    common = np.minimum(array.shape, shape)
+    result[middle(shape, common.tolist())] = array[middle(array.shape, common.tolist())]
+    return result
+
+
+def middle(shape: Sequence[int], part: Sequence[int]) -> tuple[slice, ...]:
+    return tuple(
+        slice((size - n) // 2, (size - n) // 2 + n) for size, n in zip(shape, part, strict=True)
+    )
