@@ -33,6 +33,7 @@ from service.node.peers import (
     AeTitle,
     Destination,
     DicomDestination,
+    HostName,
     LocalPath,
     Section,
     Sender,
@@ -68,6 +69,12 @@ class Settings(Section):
     quiet_seconds: Seconds = 60
     drain_seconds: Seconds = 30
 
+    dashboard: bool = True
+    http_host: IPvAnyAddress = IPv4Address("127.0.0.1")
+    http_port: int = Field(default=8104, ge=0, le=65535)
+    http_names: Annotated[tuple[HostName, ...], NoDecode] = ()
+    http_tls: ServerTls | None = None
+
     workers: int = Field(default=2, ge=1)
     worker_timeout_seconds: PositiveSeconds = 900
     worker_memory_mb: int = Field(default=8192, ge=1)
@@ -92,7 +99,7 @@ class Settings(Section):
     def back_off_seconds(self, failures: int) -> float:
         return min(self.retry_seconds * 2.0 ** min(failures - 1, 30), self.max_retry_seconds)
 
-    @field_validator("send_to", mode="before")
+    @field_validator("send_to", "http_names", mode="before")
     @classmethod
     def _split(cls, value: object) -> object:
         return [part.strip() for part in value.split(",")] if isinstance(value, str) else value

@@ -163,10 +163,13 @@ class Server:
         return self.process.wait(DEADLINE_SECONDS)
 
     def ready(self):
+        return self.port in self._listening()
+
+    def _listening(self):
         links = psutil.Process(self.process.pid).net_connections()
         listening = [link.laddr for link in links if link.status == psutil.CONN_LISTEN]
         assert all(address.ip == LOOPBACK for address in listening), listening
-        return (LOOPBACK, self.port) in listening
+        return {address.port for address in listening}
 
     def _alive_and_ready(self):
         assert self.process.poll() is None, self.log
@@ -265,6 +268,7 @@ class Postgres(Server):
         initdb = [tool("initdb"), "-D", data, "-U", "habitus", "-A", "trust", "-E", "UTF8", "-N"]
         subprocess.run([*initdb, "--no-locale"], check=True, capture_output=True, **self.popen)
         self.command = [tool("postgres"), "-D", data, "-h", LOOPBACK, "-p", self.port, "-k", ""]
+        self.command += ["-c", "fsync=off"]
         self._databases = 0
 
     def ready(self):
@@ -302,11 +306,23 @@ class NodeProcess(Server):
         super().__init__(folder, port)
         self.data_dir = self.folder / "data"
         self.config = self.folder / "habitus.toml"
+        self.http_port = settings.get("http_port") or free_port()
+        self.url = f"http://{LOOPBACK}:{self.http_port}"
         values = {"data_dir": "data", "port": self.port, "min_free_mb": 1, **settings}
+        values["http_port"] = self.http_port
+        self._dashboard = values.get("dashboard", True)
         self.config.write_text("".join(f"{key} = {_toml(item)}\n" for key, item in values.items()))
         self.command = [sys.executable, "-m", module, "serve", "--config", self.config]
         environment = {key: item for key, item in os.environ.items() if "HABITUS_" not in key}
         self.popen = {"cwd": ROOT, "env": environment}
+
+    @property
+    def token(self):
+        return (self.data_dir / "dashboard-token").read_text().strip()
+
+    def ready(self):
+        ports = {self.port, self.http_port} if self._dashboard else {self.port}
+        return ports <= self._listening()
 
     def studies(self):
         """The ledger's studies, the latest first."""

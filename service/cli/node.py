@@ -25,6 +25,9 @@ def serve(
         str | None, typer.Option(metavar="ADDRESS", help="Where to listen. By default 127.0.0.1.")
     ] = None,
     port: Annotated[int | None, typer.Option(help="The DICOM port. By default 11112.")] = None,
+    http_port: Annotated[
+        int | None, typer.Option(help="The dashboard's port. By default 8104.")
+    ] = None,
     ae_title: Annotated[str | None, typer.Option(help="By default HABITUS.")] = None,
     send_to: Annotated[
         list[str] | None,
@@ -41,17 +44,21 @@ def serve(
     """Receive studies by C-STORE, analyze them, and send the results on."""
     import os
     import signal
+    import sys
     import time
+    from contextlib import nullcontext
 
     from service.logs import configure_logging, log
     from service.node.node import Node
     from service.settings import load_settings
+    from service.web.server import Dashboard
 
     settings = load_settings(
         config,
         data_dir=data_dir,
         host=host,
         port=port,
+        http_port=http_port,
         ae_title=ae_title,
         send_to=send_to or None,
         quiet_seconds=quiet_seconds,
@@ -62,7 +69,13 @@ def serve(
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: signals.append(received))
-    with Node(settings):
+    with (
+        Node(settings) as node,
+        Dashboard(node) if settings.dashboard else nullcontext() as dashboard,
+    ):
+        # Only for a person at a terminal: a log must not hold a way in.
+        if dashboard and sys.stdout.isatty():
+            print(f"Dashboard: {dashboard.login_url}")
         # Python runs a handler only when this thread wakes, and another thread may get the signal.
         while not signals:
             time.sleep(0.2)

@@ -15,7 +15,7 @@ from service.analysis.output import StudyOutput
 from service.analysis.settings import AnalysisSettings
 from service.errors import HabitusError
 from service.logs import describe, log
-from service.node import shelf
+from service.node import meters, shelf
 from service.node.folder import DataFolder
 from service.node.ledger import outbox, results, studies
 from service.node.ledger.database import Ledger, LedgerError
@@ -36,7 +36,7 @@ class Dispatcher:
         analyze: Analyze,
         on_result: Callable[[], None],
     ) -> None:
-        self.stopping = False
+        self.stopping = self.has_analyzed = False
         self._settings, self._folder, self._ledger = settings, folder, ledger
         self._executor, self._analyze, self._on_result = executor, analyze, on_result
         self._running: set[int] = set()
@@ -93,10 +93,12 @@ class Dispatcher:
             log.info("analysis_overtaken", study=job.id)
             return
         self._on_result()
+        meters.ANALYSES.labels("unchanged" if new is None else "new").inc()
         if new is None:
             log.info("study_unchanged", study=job.id)
         else:
             seconds = round(time.monotonic() - started, 2)
+            meters.ANALYSIS_SECONDS.observe(seconds)
             log.info(
                 "study_analyzed",
                 study=job.id,
@@ -112,6 +114,7 @@ class Dispatcher:
         output = self._executor.submit(
             self._analyze, images, out_dir, settings, predecessor
         ).result()
+        self.has_analyzed = True
         statuses = {series.status for series in output.result.series}
         if Status.FAILED in statuses and Status.ANALYZED not in statuses:
             raise _UnusableError(shelf.why_unused(output.result))
@@ -125,6 +128,7 @@ class Dispatcher:
             state = State.FAILED
         else:
             state = State.QUEUED
+        meters.ANALYSES.labels("failed").inc()
         reason = describe(error)
         due_at = now() + timedelta(seconds=self._settings.back_off_seconds(attempts))
         with self._ledger.write() as db:

@@ -40,6 +40,10 @@ class DataFolder:
         """Ties the folder to its ledger, which may be in a database elsewhere."""
         return self.root / "folder-id"
 
+    @property
+    def token_file(self) -> Path:
+        return self.root / "dashboard-token"
+
     def scratch_path(self) -> Path:
         return self.unfinished / uuid.uuid4().hex
 

@@ -20,11 +20,11 @@ _LABELS = {
     "study_date": "StudyDate",
     "description": "StudyDescription",
     "modality": "Modality",
-    "manufacturer": "Manufacturer",
-    "scanner_model": "ManufacturerModelName",
-    "station": "StationName",
 }
-_TAGS = [Tag(word) for word in (*_LABELS.values(), "SeriesInstanceUID", "SOPInstanceUID")]
+_SCANNER = ("Manufacturer", "ManufacturerModelName", "StationName")
+_TAGS = [
+    Tag(word) for word in (*_LABELS.values(), *_SCANNER, "SeriesInstanceUID", "SOPInstanceUID")
+]
 _LAST_TAG = int(max(_TAGS))
 
 
@@ -41,7 +41,10 @@ class Header:
 
     def labels(self) -> dict[str, str]:
         """What the ledger shows and searches, by column."""
-        return {column: _text(self.dataset, word) for column, word in _LABELS.items()}
+        parts = (_text(self.dataset, word)[:64] for word in _SCANNER)
+        scanner = " ".join(filter(None, parts)) or "Unknown scanner"
+        labels = {column: _text(self.dataset, word) for column, word in _LABELS.items()}
+        return {**labels, "scanner": scanner}
 
 
 def read_header(stream: BinaryIO, syntax: UID) -> Header:

@@ -12,7 +12,7 @@ from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
 
 from service.errors import HabitusError
 from service.logs import describe, log
-from service.node import contexts, wire
+from service.node import contexts, meters, wire
 from service.node.entity import application_entity, tls_context
 from service.node.folder import DataFolder
 from service.node.intake import Intake
@@ -79,10 +79,12 @@ class Listener:
         allow, address = self._settings.allow, _address(host)
         if allow and not any(address in sender.address for sender in allow):
             log.warning("connection_refused", address=host, reason="Not on the allow-list")
+            meters.ASSOCIATIONS.labels("denied").inc()
             return False
         with self._changed:
             if len(self._connections) >= self._settings.max_associations + _SPARE_CONNECTIONS:
                 log.warning("connection_refused", address=host, reason="Too many connections")
+                meters.ASSOCIATIONS.labels("busy").inc()
                 return False
             # TLS takes the socket over, so a second handle is kept for cutting it off.
             self._connections[link] = link.dup()
@@ -134,9 +136,11 @@ class Listener:
             log.warning(
                 "association_rejected", sender=reception.sender, address=address, reason=reason
             )
+            meters.ASSOCIATIONS.labels("busy" if codes == _TOO_MANY else "denied").inc()
             association.acse.send_reject(*codes)
             association.kill()
             return
+        meters.ASSOCIATIONS.labels("accepted").inc()
         proposed = request.presentation_context_definition_list
         association.acceptor.supported_contexts = contexts.supported(proposed)
 

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Self
 
 from apscheduler.schedulers.background import BackgroundScheduler
+from sqlalchemy import select
 
 from service.errors import HabitusError
 from service.logs import describe, log
@@ -18,9 +19,9 @@ from service.node.dispatch import Analyze, Dispatcher
 from service.node.folder import DataFolder
 from service.node.intake import Intake
 from service.node.ledger import outbox, reports
-from service.node.ledger.database import Ledger
+from service.node.ledger.database import Ledger, LedgerError
 from service.node.ledger.reports import Study
-from service.node.ledger.schema import FINAL
+from service.node.ledger.schema import FINAL, owner
 from service.node.listener import Listener
 from service.node.loop import Loop
 from service.settings import Settings
@@ -50,6 +51,7 @@ class Node:
         self.settings = settings
         self.folder = DataFolder(settings.data_dir)
         self._analyze, self._warm_up, self._executor = analyze, warm_up, executor
+        self._workers_failed = False
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -87,6 +89,20 @@ class Node:
                 state = found[0].state if found else "unknown"
                 raise HabitusError(f"The study is still {state} after {timeout_seconds:g} s")
             time.sleep(0.05)
+
+    def problems(self) -> list[str]:
+        """What keeps the node from taking images or analyzing them, in words safe for anyone."""
+        found = []
+        if self.folder.free_mb() < self.settings.min_free_mb:
+            found.append("The disk is nearly full, so images are refused")
+        try:
+            with self.ledger.read() as db:
+                db.execute(select(owner))
+        except LedgerError:
+            found.append("The ledger cannot be read")
+        if self._workers_failed and not self._dispatcher.has_analyzed:
+            found.append("The workers could not load the models; see the log")
+        return found
 
     def _open(self, stack: ExitStack) -> None:
         """Everything that can be refused, before any thread runs."""
@@ -173,6 +189,7 @@ class Node:
 
     def _report_start(self, started: Future[int]) -> None:
         if not self._dispatcher.stopping and (error := started.exception()):
+            self._workers_failed = True
             log.error("worker_not_ready", reason=describe(error))
 
 

@@ -25,6 +25,12 @@ def _ae_title(text: str) -> str:
     return text.strip()
 
 
+def _host_name(text: str) -> str:
+    if not re.fullmatch(r"[\w.-]+|\[[0-9a-fA-F:]+\]", text, re.ASCII):
+        raise ValueError("must be a host name or address alone, such as habitus.example.org")
+    return text
+
+
 def _not_empty(value: object) -> object:
     if value == "":
         raise ValueError("is empty")
@@ -43,6 +49,7 @@ def _local_path(path: Path) -> Path:
 
 
 AeTitle = Annotated[str, AfterValidator(_ae_title)]
+HostName = Annotated[str, AfterValidator(_host_name)]
 LocalPath = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(_local_path)]
 DicomKind = Literal["seg", "summary", "sr"]
 Kind = Literal[DicomKind, "json"]

@@ -9,6 +9,7 @@ from io import BufferedRandom
 from pathlib import Path
 
 from service.logs import describe, log
+from service.node import meters
 from service.node.contexts import KEPT_CLASSES
 from service.node.entity import IMPLEMENTATION_UID, IMPLEMENTATION_VERSION
 from service.node.folder import DataFolder
@@ -39,7 +40,7 @@ class Reception:
     def begin(self, request: StoreRequest) -> "Reception":
         self._request, self._answer, self._size = request, Answer(), 0
         if request.sop_class not in KEPT_CLASSES:
-            self.counts["ignored"] += 1
+            self._count("ignored")
             return self
         try:
             self._check_space()
@@ -100,7 +101,11 @@ class Reception:
         self._held[header.study_key] = time.monotonic()
         self._intake.store(self._path, header, self.sender, self)
         self._file = None
-        self.counts["stored"] += 1
+        self._count("stored")
+
+    def _count(self, outcome: str) -> None:
+        self.counts[outcome] += 1
+        meters.OBJECTS.labels(outcome).inc()
 
     def _check_space(self) -> None:
         if self._folder.free_mb() < self._settings.min_free_mb:
@@ -110,7 +115,7 @@ class Reception:
         self._discard()
         if not self.counts["refused"]:
             log.warning("image_refused", sender=self.sender, reason=reason)
-        self.counts["refused"] += 1
+        self._count("refused")
         self._answer = Answer(status, reason)
 
     def _discard(self) -> None:

@@ -1,4 +1,4 @@
-"""Everything that reaches into pynetdicom's internals, for the accepting side.
+"""Everything that reaches into pynetdicom's internals.
 
 pynetdicom negotiates, and runs the upper layer's state machine. Left alone it also reads 4 kB at a
 time, holds an object of any size in memory, and hands each message between two threads that poll.
@@ -12,7 +12,7 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from io import BytesIO
-from typing import Protocol
+from typing import Any, Protocol
 
 from pydicom.filereader import data_element_generator
 from pydicom.uid import UID
@@ -72,9 +72,23 @@ def serve(association: Association) -> None:
     association.dul.join()
 
 
+def reserve_answers(association: Association) -> None:
+    """On a requesting association, leave each response to the thread that waits for it.
+
+    pynetdicom pauses its own reader for a request, but on a busy machine that reader can slip past
+    the pause and discard the response, and the request then times out.
+    """
+    association.dimse.__class__ = _Requests
+
+
 def pad(value: bytes, filler: bytes = b"\0") -> bytes:
     """DICOM values have an even length."""
     return value + filler * (len(value) % 2)
+
+
+class _Requests(DIMSEServiceProvider):
+    def get_msg(self, block: bool = False) -> Any:
+        return super().get_msg(block) if block else (None, None)
 
 
 class _Provider(DULServiceProvider):

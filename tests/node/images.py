@@ -49,6 +49,7 @@ def image(study, number=1, *, size=8, sop_class=uid.CTImageStorage, **values):
         PixelData=hashlib.shake_128(repr((study, number)).encode()).digest(2 * size * size),
     )
     dataset.update(values)
+    dataset["PixelData"].VR = "OW"
     return dataset
 
 

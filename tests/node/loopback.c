@@ -28,6 +28,7 @@ static int allowed(address_t address) {
 }
 
 int bind(int fd, address_t address, socklen_t size) {
+    if (address.__sockaddr__->sa_family == AF_INET6) return errno = EADDRNOTAVAIL, -1;
     if (address.__sockaddr__->sa_family != AF_INET) return REAL(bind)(fd, address, size);
     struct sockaddr_in local = *address.__sockaddr_in__;
     local.sin_addr.s_addr = htonl(INADDR_LOOPBACK);

@@ -6,6 +6,7 @@ from pydicom import dcmread, uid
 from pynetdicom import AE, build_context
 
 from service.node.ledger import reports
+from service.node.wire import reserve_answers
 from tests.node.images import image, make_uid
 from tests.peers import DEADLINE_SECONDS, LOOPBACK, wait_until
 
@@ -14,7 +15,9 @@ def associate(port, *contexts, calling="MODALITY", called="HABITUS", **options):
     ae = AE(calling)
     ae.acse_timeout = ae.dimse_timeout = ae.network_timeout = DEADLINE_SECONDS
     proposed = contexts or [build_context(uid.CTImageStorage, uid.ExplicitVRLittleEndian)]
-    return ae.associate(LOOPBACK, port, list(proposed), ae_title=called, **options)
+    association = ae.associate(LOOPBACK, port, list(proposed), ae_title=called, **options)
+    reserve_answers(association)
+    return association
 
 
 @contextmanager

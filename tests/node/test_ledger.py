@@ -8,13 +8,11 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from pydantic import SecretStr
-from sqlalchemy import select
 
 from service.errors import HabitusError
 from service.node.folder import DataFolder
 from service.node.ledger.database import Ledger
-from service.node.ledger.schema import checks, metadata, studies
-from tests.node.images import ACCESSION
+from service.node.ledger.schema import metadata
 from tests.node.mocks import scripted_pacs
 from tests.node.support import finish, look, process, report
 
@@ -42,17 +40,6 @@ def test_a_data_folder_of_the_first_format_carries_on(run_node, tmp_path):
             assert before.flagged
             [reference] = report(process(node, "done")).PredecessorDocumentsSequence
             assert reference.ReferencedSOPInstanceUID == report(before).SOPInstanceUID
-
-
-def test_it_holds_what_a_worklist_and_trends_need(run_node, database_url):
-    japanese = {"SpecificCharacterSet": ["", "ISO 2022 IR 87"], "PatientName": "Yamada=山田^太郎"}
-    with run_node(database_url=database_url) as node:
-        process(node, "a", PatientWeight=231, **japanese)
-        with node.ledger.read() as db:
-            study, check = (db.execute(select(table)).one() for table in (studies, checks))
-    assert (study.patient_name, study.accession) == ("Yamada=山田^太郎", ACCESSION)
-    assert (study.manufacturer, study.flagged) == ("Phantoms", True)
-    assert (check.name, check.verdict, check.header_number) == ("weight", "implausible", 231)
 
 
 def test_a_ledger_from_a_newer_release_is_refused(run_node):

@@ -23,6 +23,7 @@ from service.node.delivery.transport import (
 )
 from service.node.entity import application_entity, tls_context
 from service.node.peers import DicomDestination
+from service.node.wire import reserve_answers
 
 SENT_CLASSES = (
     uid.Comprehensive3DSRStorage,
@@ -71,6 +72,7 @@ class DimseTransport:
         if not association.is_established and not association.rejected_contexts:
             hint = "; check the address and both sides' certificates" if self._tls else ""
             raise UnreachableError(f"No DICOM answer from {peer.host}:{peer.port}{hint}")
+        reserve_answers(association)
         try:
             yield association
         finally:

@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass
 from sqlalchemy import Connection, insert, select
 
 from dicom_sr.results import StudyResult
-from service.node.ledger.schema import checks, now, results, studies
+from service.node.ledger import flags, tallies
+from service.node.ledger.schema import now, results, studies
 from service.node.ledger.studies import change
 
 
@@ -29,27 +30,15 @@ def history(db: Connection, study_id: int) -> list[Result]:
 
 
 def add(db: Connection, result: Result, content: StudyResult) -> None:
-    result_id = db.scalar(
-        insert(results).values(**asdict(result), created_at=now()).returning(results.c.id)
-    )
-    rows = [
-        {
-            "result_id": result_id,
-            "series_uid": series.series_uid.replace("\0", ""),
-            "name": name,
-            "verdict": check.verdict,
-            **_columns("header", check.header),
-            **_columns("estimate", check.estimate),
-        }
-        for series in content.series
-        for name, check in series.checks.items()
-    ]
-    if rows:
-        db.execute(insert(checks), rows)
-    change(db, studies.c.id == result.study_id, result_number=result.number, flagged=result.flagged)
-
-
-def _columns(prefix: str, value: float | str | None) -> dict[str, float | str | None]:
-    if isinstance(value, str):
-        return {f"{prefix}_number": None, f"{prefix}_text": value.replace("\0", "")}
-    return {f"{prefix}_number": value, f"{prefix}_text": None}
+    """Make a result the study's current one, in the flags and the trends too."""
+    this_study = studies.c.id == result.study_id
+    study = db.execute(select(studies).where(this_study)).one()
+    week, verdicts = tallies.week_of(study.first_received_at), tallies.verdicts_of(content)
+    superseded = select(results).filter_by(study_id=study.id, number=study.result_number)
+    for old in db.execute(superseded).all():
+        tallies.count(db, week, old.scanner, old.verdicts, -1)
+    tallies.count(db, week, study.scanner, verdicts, 1)
+    counted = {"scanner": study.scanner, "verdicts": verdicts}
+    db.execute(insert(results).values(**asdict(result), **counted, created_at=now()))
+    flags.record(db, study.id, content)
+    change(db, this_study, result_number=result.number, flagged=result.flagged)

@@ -7,9 +7,9 @@ from sqlalchemy import (
     JSON,
     Boolean,
     Column,
+    Date,
     DateTime,
     Dialect,
-    Double,
     ForeignKey,
     Index,
     Integer,
@@ -19,6 +19,8 @@ from sqlalchemy import (
     TypeDecorator,
     UniqueConstraint,
 )
+
+from dicom_sr.results import Verdict
 
 
 class State(StrEnum):
@@ -38,6 +40,12 @@ class DeliveryState(StrEnum):
     DELIVERED = "delivered"
     FAILED = "failed"
     CANCELLED = "cancelled"
+
+
+class Decision(StrEnum):
+    OPEN = "open"
+    CONFIRMED = "confirmed"
+    DISMISSED = "dismissed"
 
 
 NEEDS_ATTENTION = (State.FAILED, State.INCOMPLETE, State.UNDELIVERED)
@@ -80,15 +88,15 @@ studies = Table(
     Column("key", Text, nullable=False, unique=True),
     Column("study_uid", Text, nullable=False, index=True),
     Column("patient_id", Text, nullable=False, index=True),
-    Column("patient_name", Text, nullable=False, index=True),
-    Column("accession", Text, nullable=False, index=True),
+    Column("patient_name", Text, nullable=False),
+    Column("accession", Text, nullable=False),
     Column("study_date", Text, nullable=False),
     Column("description", Text, nullable=False),
     Column("modality", Text, nullable=False),
-    Column("manufacturer", Text, nullable=False),
-    Column("scanner_model", Text, nullable=False),
-    Column("station", Text, nullable=False),
-    Column("first_received_at", Moment, nullable=False, index=True),
+    Column("scanner", Text, nullable=False, index=True),
+    # The labels that a search looks at, without case or accents.
+    Column("search", Text, nullable=False),
+    Column("first_received_at", Moment, nullable=False),
     Column("last_received_at", Moment, nullable=False),
     Column("state", Text, nullable=False),
     Column("reason", Text),
@@ -104,13 +112,14 @@ studies = Table(
     # The number and the flag of the current result.
     Column("result_number", Integer),
     Column("flagged", Boolean, nullable=False, default=False),
+    # Whether any flag of that result is still open.
+    Column("to_review", Boolean, nullable=False, default=False),
     # When the study became done or discarded. Retention counts from here.
     Column("finished_at", Moment),
     Column("has_images", Boolean, nullable=False, default=True),
     Index(None, "state", "due_at"),
     Index(None, "has_images", "finished_at"),
-    Index(None, "flagged", "first_received_at"),
-    Index(None, "manufacturer", "scanner_model", "station", "first_received_at"),
+    Index(None, "to_review", "id"),
 )
 
 senders = Table(
@@ -134,24 +143,48 @@ results = Table(
     Column("flagged", Boolean, nullable=False),
     # Why there is no DICOM object, if there is none.
     Column("reason", Text),
+    # What this result added to `tallies`, for the next one to take out again.
+    Column("scanner", Text, nullable=False),
+    Column("verdicts", JSON, nullable=False),
     Column("created_at", Moment, nullable=False),
     UniqueConstraint("study_id", "number"),
 )
 
-# Each result's verdicts, for filters and trends. result.json has the rest.
-checks = Table(
-    "checks",
+# A flag that is not `current` was cleared by a later result. It stays for its reviews.
+flags = Table(
+    "flags",
     metadata,
     Column("id", Integer, primary_key=True),
-    Column("result_id", ForeignKey("results.id", ondelete="CASCADE"), nullable=False, index=True),
-    Column("series_uid", Text, nullable=False),
+    Column("study_id", ForeignKey("studies.id", ondelete="CASCADE"), nullable=False, index=True),
     Column("name", Text, nullable=False),
-    Column("verdict", Text, nullable=False),
-    Column("header_number", Double),
-    Column("header_text", Text),
-    Column("estimate_number", Double),
-    Column("estimate_text", Text),
-    Index(None, "name", "verdict", "result_id"),
+    Column("header", Text, nullable=False),
+    # The check, as result.json has it.
+    Column("finding", JSON, nullable=False),
+    Column("series_uids", JSON, nullable=False),
+    Column("current", Boolean, nullable=False),
+    Column("decision", Text, nullable=False, default=Decision.OPEN),
+    Index(None, "name", "decision"),
+)
+
+reviews = Table(
+    "reviews",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("flag_id", ForeignKey("flags.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("decision", Text, nullable=False),
+    Column("note", Text, nullable=False),
+    Column("reviewer", Text, nullable=False),
+    Column("reviewed_at", Moment, nullable=False),
+)
+
+# Studies by the verdict of their current result. `week` is the Monday before their first image.
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("week", Date, primary_key=True),
+    Column("scanner", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    *(Column(verdict.value, Integer, nullable=False, default=0) for verdict in Verdict),
 )
 
 deliveries = Table(

@@ -1,5 +1,6 @@
 """A study's way from its first image to its result. Each function runs in a write transaction."""
 
+import unicodedata
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,6 +12,7 @@ from service.node.ledger.schema import State, now, senders, studies
 
 MAX_INTERRUPTIONS = 10
 
+_SEARCHED = ("patient_name", "patient_id", "accession", "description")
 _AFRESH: dict[str, Any] = {
     "revision": studies.c.revision + 1,
     "attempts": 0,
@@ -37,12 +39,23 @@ def change(db: Connection, *where: ColumnElement[bool], **values: object) -> lis
     return list(db.scalars(update(studies).where(*where).values(values).returning(studies.c.id)))
 
 
+def searchable(text: str) -> str:
+    """Text without case, accents or a name's separators, so that `muller` finds `Müller^Jo`."""
+    letters = unicodedata.normalize("NFKD", text).casefold()
+    return "".join(
+        letter if letter.isprintable() and letter not in "^=," else " "
+        for letter in letters
+        if not unicodedata.combining(letter)
+    )
+
+
 def receive(
     db: Connection, key: str, labels: Mapping[str, str], sender: str, due_at: datetime
 ) -> int:
     """Open or reopen a study. This comes before its next image is acknowledged."""
     values = {
         **labels,
+        "search": searchable(" ".join(labels[name] for name in _SEARCHED)),
         "state": State.RECEIVING,
         "last_received_at": now(),
         "due_at": due_at,

@@ -24,9 +24,8 @@ def upgrade() -> None:
         sa.Column("study_date", sa.Text(), nullable=False),
         sa.Column("description", sa.Text(), nullable=False),
         sa.Column("modality", sa.Text(), nullable=False),
-        sa.Column("manufacturer", sa.Text(), nullable=False),
-        sa.Column("scanner_model", sa.Text(), nullable=False),
-        sa.Column("station", sa.Text(), nullable=False),
+        sa.Column("scanner", sa.Text(), nullable=False),
+        sa.Column("search", sa.Text(), nullable=False),
         sa.Column("first_received_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("last_received_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
@@ -39,24 +38,16 @@ def upgrade() -> None:
         sa.Column("fingerprint", sa.Text(), nullable=True),
         sa.Column("result_number", sa.Integer(), nullable=True),
         sa.Column("flagged", sa.Boolean(), nullable=False),
+        sa.Column("to_review", sa.Boolean(), nullable=False),
         sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("has_images", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_studies"),
         sa.UniqueConstraint("key", name="uq_studies_key"),
     )
-    op.create_index("ix_studies_accession", "studies", ["accession"])
-    op.create_index("ix_studies_first_received_at", "studies", ["first_received_at"])
-    op.create_index(
-        "ix_studies_flagged_first_received_at", "studies", ["flagged", "first_received_at"]
-    )
     op.create_index("ix_studies_has_images_finished_at", "studies", ["has_images", "finished_at"])
-    op.create_index(
-        "ix_studies_manufacturer_scanner_model_station_first_received_at",
-        "studies",
-        ["manufacturer", "scanner_model", "station", "first_received_at"],
-    )
     op.create_index("ix_studies_patient_id", "studies", ["patient_id"])
-    op.create_index("ix_studies_patient_name", "studies", ["patient_name"])
+    op.create_index("ix_studies_scanner", "studies", ["scanner"])
+    op.create_index("ix_studies_to_review_id", "studies", ["to_review", "id"])
     op.create_index("ix_studies_state_due_at", "studies", ["state", "due_at"])
     op.create_index("ix_studies_study_uid", "studies", ["study_uid"])
     op.create_table(
@@ -69,6 +60,8 @@ def upgrade() -> None:
         sa.Column("files", sa.JSON(), nullable=False),
         sa.Column("flagged", sa.Boolean(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("scanner", sa.Text(), nullable=False),
+        sa.Column("verdicts", sa.JSON(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.ForeignKeyConstraint(
             ["study_id"], ["studies.id"], name="fk_results_study_id", ondelete="CASCADE"
@@ -86,23 +79,47 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("study_id", "ae_title", name="pk_senders"),
     )
     op.create_table(
-        "checks",
+        "flags",
         sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("result_id", sa.Integer(), nullable=False),
-        sa.Column("series_uid", sa.Text(), nullable=False),
+        sa.Column("study_id", sa.Integer(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("verdict", sa.Text(), nullable=False),
-        sa.Column("header_number", sa.Double(), nullable=True),
-        sa.Column("header_text", sa.Text(), nullable=True),
-        sa.Column("estimate_number", sa.Double(), nullable=True),
-        sa.Column("estimate_text", sa.Text(), nullable=True),
+        sa.Column("header", sa.Text(), nullable=False),
+        sa.Column("finding", sa.JSON(), nullable=False),
+        sa.Column("series_uids", sa.JSON(), nullable=False),
+        sa.Column("current", sa.Boolean(), nullable=False),
+        sa.Column("decision", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(
-            ["result_id"], ["results.id"], name="fk_checks_result_id", ondelete="CASCADE"
+            ["study_id"], ["studies.id"], name="fk_flags_study_id", ondelete="CASCADE"
         ),
-        sa.PrimaryKeyConstraint("id", name="pk_checks"),
+        sa.PrimaryKeyConstraint("id", name="pk_flags"),
     )
-    op.create_index("ix_checks_name_verdict_result_id", "checks", ["name", "verdict", "result_id"])
-    op.create_index("ix_checks_result_id", "checks", ["result_id"])
+    op.create_index("ix_flags_name_decision", "flags", ["name", "decision"])
+    op.create_index("ix_flags_study_id", "flags", ["study_id"])
+    op.create_table(
+        "reviews",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("flag_id", sa.Integer(), nullable=False),
+        sa.Column("decision", sa.Text(), nullable=False),
+        sa.Column("note", sa.Text(), nullable=False),
+        sa.Column("reviewer", sa.Text(), nullable=False),
+        sa.Column("reviewed_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["flag_id"], ["flags.id"], name="fk_reviews_flag_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_reviews"),
+    )
+    op.create_index("ix_reviews_flag_id", "reviews", ["flag_id"])
+    op.create_table(
+        "tallies",
+        sa.Column("week", sa.Date(), nullable=False),
+        sa.Column("scanner", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("plausible", sa.Integer(), nullable=False),
+        sa.Column("implausible", sa.Integer(), nullable=False),
+        sa.Column("missing", sa.Integer(), nullable=False),
+        sa.Column("not_assessed", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("week", "scanner", "name", name="pk_tallies"),
+    )
     op.create_table(
         "deliveries",
         sa.Column("id", sa.Integer(), nullable=False),
