@@ -1,5 +1,6 @@
 """The one form in which a CT reaches the models."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -24,6 +25,9 @@ class Scan(Protocol):
     def spacing_mm(self) -> tuple[float, float]:
         """The distance between rows, then between columns."""
 
+    def prefetch(self, indices: Iterable[int]) -> None:
+        """Say which slices will be asked for next, so that decoding can run ahead."""
+
     def slice(self, index: int) -> Image:
         """The slice at `z_mm[index]`."""
 
@@ -41,6 +45,9 @@ class ArrayScan:
     hu: NDArray[np.int16]
     z_mm: NDArray[np.float64]
     spacing_mm: tuple[float, float]
+
+    def prefetch(self, indices: Iterable[int]) -> None:
+        """There is nothing to decode."""
 
     def slice(self, index: int) -> Image:
         return np.asarray(self.hu[index], np.float32)

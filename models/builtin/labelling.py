@@ -32,6 +32,7 @@ def label_slices(
     """A noisy scan is smoothed before the HU ranges apply. Densities use the pixels as they are."""
     sigma_mm = 0.0 if noise_hu <= NOISY_HU else min(0.75 * np.sqrt(noise_hu / NOISY_HU), 1.5)
     sigma_y, sigma_x = (sigma_mm / mm for mm in scan.spacing_mm)
+    scan.prefetch(indices)
     for index in indices:
         hu = scan.slice(index)
         found = model.segment(to_grid(hu, scan.spacing_mm))

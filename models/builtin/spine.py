@@ -64,6 +64,7 @@ def straighten(scan: Scan, anatomy: Anatomy, low_mm: float, high_mm: float) -> S
     if centres is None or np.ptp(z_mm if indices else 0) < _SHORTEST_MM:
         return None
     row_mm, column_mm = scan.spacing_mm
+    scan.prefetch(indices)
     patches = []
     for index, (x, y) in zip(indices, centres, strict=True):
         columns, rows = np.meshgrid(

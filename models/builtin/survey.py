@@ -71,6 +71,7 @@ def read_anatomy(z_mm: Values, regions: Sequence[Labels], body: Network) -> Anat
 
 def survey(scan: Scan, tissue: TissueModel, body: Network) -> Survey:
     indices = every(scan.z_mm, STEP_MM)
+    scan.prefetch(indices)
     small, regions, hazards = [], [], []
     for index in indices:
         hu = scan.slice(index)

@@ -4,12 +4,8 @@ Few maps have vertebral levels, but all have true z. So the network learns a pos
 in step with z in every scan, and the scans with published centres tie that position to the spine.
 """
 
-import csv
-import gzip
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -39,16 +35,6 @@ class Subject:
     positions_mm: NDArray[np.float64]
     male: bool
     trunk_kg: float
-
-
-def read_centres(table: Path, key: str = "saros_id") -> dict[str, dict[str, float]]:
-    """The z of each vertebral body by scan, from the VID table."""
-    centres: dict[str, dict[str, float]] = defaultdict(dict)
-    with gzip.open(table, "rt", encoding="utf-8-sig") as file:
-        for row in csv.DictReader(file):
-            if row[key] and row["level"] in POSITION_MM:
-                centres[row[key]][row["level"]] = float(row["z"])
-    return dict(centres)
 
 
 def trunk_kg(regions: Labels, z_mm: NDArray[np.float64]) -> float:

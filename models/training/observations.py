@@ -128,7 +128,9 @@ def compare(first: Iterable[Observation], second: Iterable[Observation]) -> list
     """Two-sided tests: exact McNemar for classes, else Wilcoxon. Holm corrects across them all."""
     other = {(one.output, one.cohort, one.case): one for one in second if one.estimate is not None}
     found = []
-    for (output, cohort), group in grouped(one for one in first if one.estimate is not None).items():
+    for (output, cohort), group in grouped(
+        one for one in first if one.estimate is not None
+    ).items():
         pairs = [(one, other.get((output, cohort, one.case))) for one in group]
         differences = np.array([a.loss - b.loss for a, b in pairs if b])
         if not len(differences):

@@ -1,7 +1,7 @@
 """The SAROS body-region maps, on the tissue network's grid."""
 
-import csv
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from models.grid import PIXEL_MM
 from models.regions import Labels, Region
 from models.training.corpus import TEST_PATIENTS
+from models.training.tables import read_rows
 
 IGNORE = 255
 
@@ -54,6 +55,11 @@ class Case:
     arms: Labels | None
     held_out: bool
 
+    @property
+    def calibrates(self) -> bool:
+        """One training patient in ten is kept from the body network, to calibrate it on."""
+        return not self.held_out and zlib.crc32(self.patient.encode()) % 10 == 0
+
     def regions(self) -> Labels:
         """The maps as the tissue network would label them."""
         regions = TO_REGION[self.codes]
@@ -69,12 +75,16 @@ def native_regions(folder: Path, case_id: str) -> tuple[Labels, NDArray[np.float
         return TO_REGION[_FROM_SAROS[arrays["regions"]]], arrays["z_mm"]
 
 
-def read_cases(folder: Path) -> Iterator[Case]:
-    """Read `cases.csv` and `cases/*.npz`. A patient with any scan in the test split is held out."""
-    with (folder / "cases.csv").open(encoding="utf-8-sig") as file:
-        rows = list(csv.DictReader(file))
+def read_cases(folder: Path, wanted: Callable[[str, bool], bool] | None = None) -> Iterator[Case]:
+    """Read `cases.csv` and `cases/*.npz`. A patient with any scan in the test split is held out.
+
+    `wanted` gets a case's ID and whether it is held out.
+    """
+    rows = read_rows(folder / "cases.csv")
     held_out = TEST_PATIENTS | {row["tcia_case_id"] for row in rows if row["split"] == "test"}
     for row in rows:
+        if wanted and not wanted(row["id"], row["tcia_case_id"] in held_out):
+            continue
         with np.load(folder / "cases" / f"{row['id']}.npz") as arrays:
             scale = arrays["spacing_mm"] / PIXEL_MM
             codes = _FROM_SAROS[_resized(arrays["regions"], scale)]

@@ -1,6 +1,5 @@
 """Train the spine network on real, straightened spines with model-labelled vertebral centres."""
 
-import csv
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from torch.nn import functional
 from models.builtin.spine import STEP_MM, Spine, resample_z
 from models.regions import Image, Values
 from models.training.networks import SpineNet
+from models.training.tables import read_rows
 from models.vertebrae import NAMES
 
 _LABELS = Path(__file__).parent / "model_labelled_levels.csv"
@@ -31,8 +31,7 @@ class Centres:
 
 def model_labelled() -> dict[str, Centres]:
     """Our own labels for the corpus, by SeriesInstanceUID."""
-    with _LABELS.open(encoding="utf-8") as file:
-        rows = list(csv.DictReader(file))
+    rows = read_rows(_LABELS)
     return {
         one["series_uid"]: Centres(
             {r["level"]: float(r["z_mm"]) for r in rows if r["series_uid"] == one["series_uid"]},

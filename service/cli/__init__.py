@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from service.cli import analyze, node
+from service.cli import analyze, demo, node
 from service.errors import HabitusError
 
 app = typer.Typer(
@@ -14,7 +14,15 @@ app = typer.Typer(
     # A traceback that shows local variables would show patient data.
     pretty_exceptions_enable=False,
 )
-for command in (node.serve, analyze.analyze, node.status, node.retry, node.discard, node.echo):
+for command in (
+    demo.demo,
+    node.serve,
+    analyze.analyze,
+    node.status,
+    node.retry,
+    node.discard,
+    node.echo,
+):
     app.command()(command)
 
 

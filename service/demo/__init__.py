@@ -1,0 +1,1 @@
+"""A synthetic study, and its trip through a real node."""
