@@ -63,6 +63,9 @@ class BuiltinModels:
             for name, files in _FILES.items()
         }
 
+    def anatomy(self, scan: Scan) -> Anatomy:
+        return survey(scan, self.tissue, self.body).anatomy
+
     def examine(self, scan: Scan) -> Examination:
         """Everything that the pixels say. No header value comes in."""
         seen = survey(scan, self.tissue, self.body)

@@ -19,7 +19,7 @@ from models.training.saros import Case
 
 Read = Callable[[Scan], Anatomy]
 
-# A chest scan ends about at L1, an abdominal one about at T9, and a short one covers 12 cm.
+# A chest scan ends about at L1, and an abdominal one about at T9.
 _CHEST_MM, _ABDOMEN_MM = (60.0, 360.0), (-200.0, 185.0)
 _FALSE_FLAGS = 0.01
 _SURE_SEX = 0.95
@@ -33,6 +33,7 @@ class Weighed:
     kg: float
     log_trunk_kg: float
     whole: bool
+    view: View
 
 
 def cropped(scan: ArrayScan, anatomy: Anatomy, view: View) -> ArrayScan | None:
@@ -63,7 +64,7 @@ def weighed(
     for patient, kg, scan in [*scans, *real]:
         if patient not in found and (trunk := trunk_slices(anatomy := read(scan))).any():
             whole = length_mm(anatomy, trunk) >= LEAST_TRUNK_MM
-            found[patient] = Weighed(patient, kg, _trunk(anatomy), whole)
+            found[patient] = Weighed(patient, kg, _trunk(anatomy), whole, view_of(anatomy))
     return list(found.values())
 
 

@@ -16,11 +16,8 @@ class Series:
     patient: str
     uid: str
     open: Callable[[], Scan]
-    sex: str | None = None
     weight_kg: float | None = None
-    vendor: str | None = None
     kernel_class: str | None = None
-    contrast: bool | None = None
 
     @property
     def held_out(self) -> bool:

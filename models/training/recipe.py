@@ -1,6 +1,6 @@
 """The recipe for every built-in model, from the public data to the files in the package."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,14 +8,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from models.builtin.bundle import BuiltinModels
 from models.builtin.kernel import FEATURES
 from models.builtin.spine import BANDS, straighten
-from models.builtin.survey import Anatomy, survey
 from models.builtin.tissue import TissueModel
 from models.grid import OUTLINE_SHAPE
 from models.regions import Region
-from models.runtime import Network
-from models.scan import Scan
 from models.training import body, calibrate, kernel, spine, tables, tissue
 from models.training.corpus import Series
 from models.training.networks import BodyNet, Report, SpineNet, UNet, export, fit
@@ -59,13 +57,6 @@ class Recipe:
         steps = max(round(schedule[0] * self.effort), 1)
         fit(network, iter(losses), steps, schedule[1], self.work / f"{name}.pt", self.report)
 
-    def _reader(self) -> Callable[[Scan], Anatomy]:
-        model, network = (
-            TissueModel(self.weights / "tissue.onnx"),
-            Network(self.weights / "body.onnx"),
-        )
-        return lambda scan: survey(scan, model, network).anatomy
-
     def tissue(self) -> None:
         """Learn from paintings, label the real slices, then learn from both."""
         torch.manual_seed(0)
@@ -96,7 +87,7 @@ class Recipe:
 
     def spine(self) -> None:
         torch.manual_seed(0)
-        read, labels = self._reader(), spine.model_labelled()
+        read, labels = BuiltinModels(self.weights).anatomy, spine.model_labelled()
         spines = []
         for series in self.corpus:
             if (centres := labels.get(series.uid)) and not series.held_out:
@@ -115,6 +106,9 @@ class Recipe:
 
     def calibration(self) -> None:
         fitted = calibrate.fit(
-            self.cases, tables.weights_kg(self.data), self.corpus, self._reader()
+            self.cases,
+            tables.weights_kg(self.data),
+            self.corpus,
+            BuiltinModels(self.weights).anatomy,
         )
         fitted.write(self.weights / "calibration.json")

@@ -1,4 +1,4 @@
-"""The published tables that come with the SAROS maps."""
+"""The tables of truth: published ones that join the SAROS maps, and our own."""
 
 import csv
 import gzip
@@ -20,6 +20,12 @@ def by_case(table: Path, column: str) -> dict[str, float]:
 
 def weights_kg(data: Path) -> dict[str, float]:
     return by_case(data / "tables" / "tcga-lihc-height-weight.csv", "weight_kg")
+
+
+def model_labelled_contrast() -> dict[str, str]:
+    """Our own reading of the corpus, by SeriesInstanceUID: `present` or `absent`."""
+    rows = read_rows(Path(__file__).parent / "model_labelled_contrast.csv")
+    return {row["series_uid"]: row["contrast"] for row in rows}
 
 
 def read_centres(data: Path, key: str = "saros_id") -> dict[str, dict[str, float]]:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from service.cli import analyze, demo, node
+from service.cli import analyze, demo, evaluate, node, train
 from service.errors import HabitusError
 
 app = typer.Typer(
@@ -24,6 +24,8 @@ for command in (
     node.echo,
 ):
     app.command()(command)
+app.add_typer(train.app, name="train")
+app.add_typer(evaluate.app, name="evaluate")
 
 
 def main() -> None:

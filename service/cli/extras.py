@@ -1,0 +1,17 @@
+"""A clear message where a command needs packages that a plain install leaves out."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from service.errors import HabitusError
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Wraps the imports of such a command."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise HabitusError(
+            f"This command needs {error.name}; install Habitus with its `{extra}` extra"
+        ) from None
