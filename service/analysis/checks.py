@@ -14,6 +14,7 @@ _ADULT_YEARS = 16
 _TOO_YOUNG = f"The patient is under {_ADULT_YEARS}; the models are for adults"
 _NO_MODEL = Estimate(doubt="The built-in models do not estimate this")
 _NO_MR_MODEL = Estimate(doubt="The built-in models read CT only")
+_NO_VALUE = "Absent, empty or 0 in the header"
 _NO_CLAIM = "The header makes no claim about this"
 
 _FOR_MR = ("weight", "height", "age", "sex", "contrast", "mr_sequence", "coverage", "noise")
@@ -59,7 +60,7 @@ def run_checks(
         if name not in claims:
             check = replace(check, reason=estimate.doubt or _NO_CLAIM)
         elif check.header is None:
-            check = replace(check, verdict=Verdict.MISSING)
+            check = replace(check, verdict=Verdict.MISSING, reason=check.reason or _NO_VALUE)
         elif name == "height":
             check = _height(check, header)
         elif check.estimate is not None and not estimate.doubt:
