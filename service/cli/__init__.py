@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from service.cli import analyze, demo, evaluate, node, train
+from service.cli import analyze, audit, demo, evaluate, node, train
 from service.errors import HabitusError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ for command in (
     demo.demo,
     node.serve,
     analyze.analyze,
+    audit.audit,
     node.status,
     node.retry,
     node.discard,
