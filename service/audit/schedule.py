@@ -30,6 +30,7 @@ class ScheduledAudit(AuditOptions):
     Each run has a folder below `out`, named for its first and last day.
     """
 
+    workers: int | None = Field(default=1, ge=1)
     at: time = time(2)
     weekdays: str = "Mon-Sun"
     days: int = Field(default=1, ge=1, le=36500)
@@ -91,9 +92,10 @@ def due(audit: ScheduledAudit, today: date) -> list[Audit]:
     first = max((last + _ONE_DAY for _, last in periods), default=today - audit.days * _ONE_DAY)
     if first < today:
         periods.append((first, today - _ONE_DAY))
-    shared = {name: getattr(audit, name) for name in AuditOptions.model_fields}
+    shared: dict[str, Any] = {name: getattr(audit, name) for name in AuditOptions.model_fields}
+    del shared["out"]
     runs = (
-        Audit(**shared | {"out": audit.out / f"{first}_{last}"}, first_day=first, last_day=last)
+        Audit(**shared, out=audit.out / f"{first}_{last}", first_day=first, last_day=last)
         for first, last in periods
     )
     return [run for run in runs if not AuditFolder(run.out).is_finished()]
