@@ -6,6 +6,13 @@ from pydicom.sr.coding import Code
 
 from dicom_sr import codes
 from dicom_sr.results import Tissue
+from dicom_sr.tissues import TISSUE_LABELS
+
+_INDEX_LABELS = {
+    codes.DENSITY: "Muscle density",
+    codes.VAT_SAT_RATIO: "Visceral/subcutaneous",
+    codes.SMI: "Muscle index",
+}
 
 
 @dataclass(frozen=True)
@@ -16,6 +23,12 @@ class Measure:
     concept: Code
     unit: str
     tissue: Tissue | None = None
+
+    @property
+    def label(self) -> str:
+        if self.tissue and self.concept not in _INDEX_LABELS:
+            return TISSUE_LABELS[self.tissue]
+        return _INDEX_LABELS[self.concept]
 
 
 _DENSITY = Measure("muscle_density_hu", codes.DENSITY, "HU", Tissue.MUSCLE)

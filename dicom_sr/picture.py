@@ -8,20 +8,25 @@ from dicom_sr import codes
 from dicom_sr.canvas import Style
 from dicom_sr.checks import CHECKS
 from dicom_sr.errors import ResultError
-from dicom_sr.measures import RANGE_MEASURES, SLICE_MEASURES, Measure
+from dicom_sr.measures import RANGE_MEASURES, SLICE_MEASURES
 from dicom_sr.panel import BONE_WINDOW_HU, SOFT_TISSUE_WINDOW_HU, Panel, draw_panel
 from dicom_sr.provenance import PRODUCT
 from dicom_sr.results import (
     Composition,
     MuscularFat,
-    RangeMeasures,
     SeriesResult,
-    SliceMeasures,
     StudyResult,
     Verdict,
 )
-from dicom_sr.tissues import TISSUE_LABELS, TISSUE_RGB
-from dicom_sr.wording import DISCLAIMER, describe_flags, format_estimate, format_value, series_name
+from dicom_sr.tissues import TISSUE_RGB
+from dicom_sr.wording import (
+    DISCLAIMER,
+    describe_flags,
+    format_estimate,
+    format_measure,
+    format_value,
+    series_name,
+)
 
 _WIDTH, _MARGIN, _GAP = 1280, 32, 16
 _RIGHT = _WIDTH - _MARGIN
@@ -39,12 +44,6 @@ _VERDICTS = {
     Verdict.MISSING: ("Not in the header", _BODY),
     Verdict.NOT_ASSESSED: ("Not assessed", _MUTED),
 }
-_INDEX_LABELS = {
-    codes.DENSITY: "Muscle density",
-    codes.VAT_SAT_RATIO: "Visceral/subcutaneous",
-    codes.SMI: "Muscle index",
-}
-_UNIT_LABELS = {"cm2": "cm²", "cm3": "cm³", "cm2/m2": "cm²/m²", "ratio": ""}
 
 
 class _Page:
@@ -198,19 +197,13 @@ def _measures(page: _Page, composition: Composition, left: int, top: int) -> Non
         y += 15
         if measure.tissue and measure.concept == codes.AREA:
             draw.rounded_rectangle((left, y + 4, left + 14, y + 18), 3, TISSUE_RGB[measure.tissue])
-            _BODY.write(draw, left + 24, y, TISSUE_LABELS[measure.tissue])
+            _BODY.write(draw, left + 24, y, measure.label)
         else:
-            _BODY.write(draw, left, y, _INDEX_LABELS[measure.concept])
+            _BODY.write(draw, left, y, measure.label)
         for _, right, values, measures in columns:
             if row < len(measures):
-                text = _measure_text(values, measures[row])
+                text = format_measure(values, measures[row])
                 (_BODY if text else _MUTED).write(draw, right, y, text or "-", "right")
-
-
-def _measure_text(values: SliceMeasures | RangeMeasures | None, measure: Measure) -> str | None:
-    value = getattr(values, measure.field, None)
-    unit = _UNIT_LABELS.get(measure.unit, measure.unit)
-    return None if value is None else format_value(value, unit)
 
 
 def _checks(page: _Page, series: SeriesResult) -> None:
@@ -245,13 +238,13 @@ def _notes(result: StudyResult, series: SeriesResult) -> Iterator[str]:
     if composition := series.composition:
         if composition.reason:
             yield f"Body composition: {composition.reason}"
-        if l3 := composition.l3:
-            yield from (f"At L3: {note}" for note in l3.notes)
-            if l3.smi_cm2_m2 is not None and l3.height_m is not None:
-                source = f" from the {l3.height_source}" if l3.height_source else ""
-                yield f"The muscle index uses a height of {format_value(l3.height_m, 'm')}{source}."
-        if composition.t12_l4:
-            yield from (f"T12 to L4: {note}" for note in composition.t12_l4.notes)
+        at_l3, in_range = (one.notes if one else () for one in (composition.l3, composition.t12_l4))
+        for note in (*at_l3, *in_range):
+            sites = (("L3", at_l3), ("T12 to L4", in_range))
+            yield f"{' and '.join(site for site, notes in sites if note in notes)}: {note}"
+        if (l3 := composition.l3) and l3.smi_cm2_m2 is not None and l3.height_m is not None:
+            source = f" from the {l3.height_source}" if l3.height_source else ""
+            yield f"The muscle index uses a height of {format_value(l3.height_m, 'm')}{source}."
         if composition.muscular_fat is not MuscularFat.APART:
             rule = codes.MUSCULAR_FAT_RULES[composition.muscular_fat].meaning
             yield f"{codes.MUSCULAR_FAT_RULE.meaning} {rule.lower()}."

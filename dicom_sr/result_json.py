@@ -17,9 +17,9 @@ def _adapter() -> "TypeAdapter[StudyResult]":
     return TypeAdapter(StudyResult)
 
 
-def to_json(result: StudyResult) -> str:
+def to_json(result: StudyResult, indent: int | None = 2) -> str:
     """Every field of the result. What was not measured is null."""
-    return _adapter().dump_json(result, indent=2).decode()
+    return _adapter().dump_json(result, indent=indent).decode()
 
 
 def from_json(text: str | bytes) -> StudyResult:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from pydicom import Dataset
+from pydicom.dataelem import RawDataElement
 from pydicom.sr.coding import Code
 
 from dicom_sr import codes
@@ -11,9 +12,11 @@ from dicom_sr.composition_groups import GroupIndex, read_composition
 from dicom_sr.content import Content, required
 from dicom_sr.errors import ForeignReportError, ResultError
 from dicom_sr.groups import read_body_size, read_check, read_series
+from dicom_sr.provenance import is_own
 from dicom_sr.results import SeriesResult, StudyResult
 
 _CHECKS_BY_CONCEPT = {kind.concept: kind for kind in CHECKS.values()}
+_DAMAGED = "The report's content tree is damaged or cut short"
 
 
 def read_sr(dataset: Dataset) -> StudyResult:
@@ -25,14 +28,20 @@ def read_sr(dataset: Dataset) -> StudyResult:
         return _read_study(dataset)
     except ResultError:
         raise
-    except (AttributeError, IndexError, TypeError, ValueError) as error:
-        raise ResultError("The report's content tree is damaged") from error
+    except Exception:  # pydicom has no base error for a malformed value, and may quote it
+        raise ResultError(_DAMAGED) from None
 
 
 def _read_study(dataset: Dataset) -> StudyResult:
+    tree = dataset.get_item("ContentSequence")
+    # pydicom parses whatever is left of a truncated file, which would lose groups unnoticed.
+    if isinstance(tree, RawDataElement) and len(tree.value or b"") < tree.length:
+        raise ResultError(_DAMAGED)
     root = Content(dataset)
     overview = next((item for item in root.all(codes.EVALUATIONS) if item.all(codes.SCHEMA)), None)
     if overview is None:
+        if dataset.get("Modality") == "SR" and is_own(dataset):
+            raise ResultError(_DAMAGED)
         raise ForeignReportError("This is not a structured report that Habitus wrote")
     # Order, not the UID, ties groups to their series: a result may list one UID twice.
     series: list[dict[tuple[Code, Code | None], Content]] = []

@@ -23,7 +23,7 @@ from dicom_sr.header import SR, device_uid, write_header
 from dicom_sr.provenance import PRODUCT, Provenance, instance_uid
 from dicom_sr.results import Model, StudyResult
 from dicom_sr.sources import SourceFrame, can_reference, reference, text
-from dicom_sr.wording import DISCLAIMER, describe_flags
+from dicom_sr.wording import DISCLAIMER, describe_composition, describe_flags
 
 
 @disable_value_validation()  # pydicom's warnings quote the source's malformed values
@@ -91,6 +91,7 @@ def _overview(result: StudyResult) -> Item:
             text_item(codes.INTENDED_USE, DISCLAIMER),
             code_item(codes.FLAGGED, codes.YES if result.flagged else codes.NO),
             *(text_item(codes.FLAG, flag) for flag in describe_flags(result)),
+            *(text_item(codes.IN_WORDS, line) for line in describe_composition(result)),
             *note_items(result.notes),
             text_item(codes.SCHEMA, str(result.schema)),
         ],

@@ -1,9 +1,14 @@
 """Results in plain words, the same wherever people read them."""
 
+import math
+from collections.abc import Iterator
+
 from dicom_sr.checks import CHECKS
-from dicom_sr.results import Check, SeriesResult, StudyResult, Verdict
+from dicom_sr.measures import RANGE_MEASURES, SLICE_MEASURES, Measure
+from dicom_sr.results import Check, RangeMeasures, SeriesResult, SliceMeasures, StudyResult, Verdict
 
 DISCLAIMER = "Habitus is a quality-control and research tool, not a medical device."
+_UNIT_LABELS = {"cm2": "cm²", "cm3": "cm³", "cm2/m2": "cm²/m²", "ratio": ""}
 
 
 def format_value(value: float | str, unit: str | None = None) -> str:
@@ -22,6 +27,13 @@ def format_estimate(check: Check) -> str | None:
     return f"{text} ({format_value(check.low)} to {format_value(check.high)})"
 
 
+def format_measure(values: SliceMeasures | RangeMeasures | None, measure: Measure) -> str | None:
+    value = getattr(values, measure.field, None)
+    if value is None or not math.isfinite(value):
+        return None
+    return format_value(value, _UNIT_LABELS.get(measure.unit, measure.unit))
+
+
 def series_name(series: SeriesResult) -> str:
     """A name without the description, which is free text and can hold patient data."""
     return "Unnumbered series" if series.number is None else f"Series {series.number}"
@@ -36,6 +48,23 @@ def describe_check(name: str, check: Check) -> str:
     if estimate := format_estimate(check):
         text += f"; the images suggest {estimate}"
     return f"{text}. {check.reason.rstrip('.')}." if check.reason else f"{text}."
+
+
+def describe_composition(result: StudyResult) -> Iterator[str]:
+    """The measures of each site with their notes, then why a site has none."""
+    for series in result.series:
+        if (found := series.composition) is None:
+            continue
+        sites = (("At L3", found.l3, SLICE_MEASURES), ("T12 to L4", found.t12_l4, RANGE_MEASURES))
+        for site, values, measures in sites:
+            if values:
+                texts = {one.label.lower(): format_measure(values, one) for one in measures}
+                listed = ", ".join(f"{label} {text}" for label, text in texts.items() if text)
+                notes = [note.rstrip(".") for note in values.notes]
+                sentences = ". ".join([listed or "no value is reported", *notes])
+                yield f"{site}: {sentences}. ({series_name(series)})"
+        if found.reason:
+            yield f"{found.reason.rstrip('.')}. ({series_name(series)})"
 
 
 def describe_flags(result: StudyResult) -> list[str]:

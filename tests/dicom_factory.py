@@ -145,10 +145,16 @@ def with_values(series, change):
     return series
 
 
-def values_of(dataset):
-    """An image's rescaled values."""
-    slope, intercept = dataset.get("RescaleSlope", 1), dataset.get("RescaleIntercept", 0)
-    return pixel_array(dataset) * float(slope) + float(intercept)
+def values_of(dataset, frame_number=None):
+    """The rescaled values of an image, or of one of its frames."""
+    rescale, index = dataset, None
+    if frame_number:
+        [shared], index = dataset.SharedFunctionalGroupsSequence, frame_number - 1
+        groups = dataset.PerFrameFunctionalGroupsSequence[index]
+        holder = groups if "PixelValueTransformationSequence" in groups else shared
+        [rescale] = holder.PixelValueTransformationSequence
+    slope, intercept = rescale.get("RescaleSlope", 1), rescale.get("RescaleIntercept", 0)
+    return pixel_array(dataset, index=index) * float(slope) + float(intercept)
 
 
 def restored(series, *, signed, intercept, slope=1.0, bits=16):

@@ -1,5 +1,6 @@
 """Other people's DICOM validators, as assertions."""
 
+import json
 import os
 import re
 import shutil
@@ -41,3 +42,18 @@ def assert_valid(path):
         errors = re.findall(error, done.stdout, re.MULTILINE)
         assert not errors, f"{tool}:\n" + "\n".join(dict.fromkeys(errors))
         assert done.returncode == 0, f"{tool}:\n{done.stdout}"
+
+
+def read_with_dcmqi(sr_path, folder):
+    """An SR's numbers with their units, and its classes, by finding, site and concept."""
+    output = folder / "sr.json"
+    run_tool("tid1500reader", "--inputDICOM", sr_path, "--outputMetadata", output)
+    numbers, classes = {}, {}
+    for group in json.loads(output.read_bytes().decode(errors="replace"))["Measurements"]:
+        key = (group["Finding"]["CodeValue"], group.get("FindingSite", {}).get("CodeValue"))
+        for item in group.get("measurementItems") or ():
+            value = (float(item["value"]), item["units"]["CodeValue"])
+            numbers[*key, item["quantity"]["CodeValue"]] = value
+        for item in group.get("qualitativeEvaluations", ()):
+            classes[*key, item["conceptCode"]["CodeValue"]] = item["conceptValue"]
+    return numbers, classes

@@ -35,6 +35,11 @@ class Problem(StrEnum):
     DICOMDIR = "dicomdir"
     DAMAGED = "damaged"
 
+    @property
+    def stray(self) -> bool:
+        """Whether the file was never an instance, so that nothing is lost by leaving it out."""
+        return self is not Problem.DAMAGED
+
 
 class UnreadableError(ImagingError):
     def __init__(self, reason: str, problem: Problem = Problem.DAMAGED) -> None:
@@ -50,8 +55,7 @@ class Unreadable:
 
     @property
     def stray(self) -> bool:
-        """Whether the file was never an instance, so that nothing is lost by leaving it out."""
-        return self.problem is not Problem.DAMAGED
+        return self.problem.stray
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, slots=True)

@@ -1,5 +1,5 @@
-import json
 from dataclasses import replace
+from io import BytesIO
 
 import highdicom as hd
 import numpy as np
@@ -35,7 +35,7 @@ from tests.dicom_sr.samples import (
     study_result,
     through_file,
 )
-from tests.validators import assert_valid, run_tool
+from tests.validators import assert_valid, read_with_dcmqi, run_tool
 
 SOURCES = {SERIES_UID: [header()]}
 
@@ -54,18 +54,7 @@ def templates(sr):
 
 
 def test_dcmqi_returns_our_values(objects, tmp_path):
-    output = tmp_path / "sr.json"
-    run_tool(
-        "tid1500reader", "--inputDICOM", save(objects["sr"], tmp_path), "--outputMetadata", output
-    )
-    numbers, classes = {}, {}
-    for group in json.loads(output.read_text())["Measurements"]:
-        key = (group["Finding"]["CodeValue"], group.get("FindingSite", {}).get("CodeValue"))
-        for item in group.get("measurementItems") or ():
-            value = (float(item["value"]), item["units"]["CodeValue"])
-            numbers[*key, item["quantity"]["CodeValue"]] = value
-        for item in group.get("qualitativeEvaluations", ()):
-            classes[*key, item["conceptCode"]["CodeValue"]] = item["conceptValue"]
+    numbers, classes = read_with_dcmqi(save(objects["sr"], tmp_path), tmp_path)
     assert numbers["29463-7", None, "HEADER"] == (181, "kg")
     assert numbers["29463-7", None, "ESTIMATE"] == (82.4, "kg")
     assert classes["29463-7", None, "VERDICT"]["CodeValue"] == "IMPLAUSIBLE"
@@ -123,6 +112,9 @@ def test_it_reads_as_text(objects, tmp_path):
     assert "not a medical device" in text
     assert "Weight: the header says 181 kg; the images suggest 82.4 kg (64 to 103)." in text
     assert "A localizer" in text
+    overview = text.partition("Imaging Measurements")[0]
+    assert "At L3: skeletal muscle 151.2 cm" in overview
+    assert "muscle density 39 HU. Subcutaneous fat is cut off" in overview
     assert "CONTINUOUS" not in text
 
 
@@ -190,6 +182,14 @@ def test_a_damaged_report_is_refused(objects, damage, message):
     damage(groups(sr))
     with pytest.raises(ResultError, match=message):
         read_sr(sr)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_report_that_is_cut_short_never_passes_for_whole(objects, tmp_path):
+    whole = save(objects["sr"], tmp_path).read_bytes()
+    for length in range(len(whole) - 1, 4000, -997):
+        with pytest.raises(ResultError, match="cut short"):
+            read_sr(pydicom.dcmread(BytesIO(whole[:length])))
 
 
 def test_what_cannot_be_encoded_is_refused():
