@@ -15,6 +15,7 @@ from models.published.targets import (
     OF_THE_PATIENT,
     SHARPEST_SOFT_CODE,
     SOFTEST_SHARP_CODE,
+    TRAINED_RANGES,
     VERTEBRAE,
     Target,
     View,
@@ -31,8 +32,6 @@ _LEAST_TRUNK_LEVELS = 2
 _WEAK = "This estimate is too often wrong to contradict a header"
 _UNSURE = "The model is not sure enough to contradict a header"
 _NO_TRUNK = "Too little of the chest or abdomen is in view to contradict a header"
-# The model was trained on these ranges, so it cannot tell how far beyond one a patient is.
-TRAINED_RANGES = {Target.WEIGHT: (35, 160), Target.HEIGHT: (125, 220), Target.AGE: (12, 100)}
 _ENDS = (Target.TOP_VERTEBRA, Target.BOTTOM_VERTEBRA)
 
 
@@ -100,8 +99,12 @@ def _vertebra(score: float) -> int:
     return min(max(level, 1), last) if -1 <= level <= last + 2 else 0
 
 
+def check_names(outputs: Sequence[Target]) -> set[str]:
+    return {"coverage" if one in _ENDS else one.value for one in outputs}
+
+
 def estimates(model: BodyStatsDescription, scores: Scores) -> dict[str, Estimate]:
-    """By check name."""
+    """By check name, and `kernel_code` for the number behind the kernel's class."""
     means = {target: float(folds.mean()) for target, folds in scores.items()}
     view = view_of(means)
     found: dict[str, Estimate] = {}
@@ -110,6 +113,8 @@ def estimates(model: BodyStatsDescription, scores: Scores) -> dict[str, Estimate
         found[target.value] = _estimate(
             target, scores[target], table.get(view, table.get(View.ANY))
         )
+    if Target.KERNEL in means:
+        found["kernel_code"] = Estimate(means[Target.KERNEL])
     if set(_ENDS) <= means.keys():
         top, bottom = (_vertebra(means[end]) for end in _ENDS)
         # The training label is 0 where no vertebra is in view.

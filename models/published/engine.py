@@ -4,6 +4,7 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
+from models.published import winograd
 from models.published.description import Stored
 from models.regions import Image
 from models.runtime import Network
@@ -28,9 +29,15 @@ def _cuda_present() -> bool:
     return cuda.present()
 
 
+def _on_cpu(model: Path, description: Stored) -> Fold:
+    return (_Frugal if len(description.folds) > 1 else Network)(model)
+
+
 def load(path: Path, description: Stored) -> Fold:
-    if description.graph == "layers" and _cuda_present():
+    if description.graph != "layers":
+        return _on_cpu(path, description)
+    if _cuda_present():
         from models.published import cuda
 
         return cuda.TorchNetwork(path, "cuda")
-    return (_Frugal if len(description.folds) > 1 else Network)(path)
+    return _on_cpu(winograd.rewritten(path), description)

@@ -13,6 +13,7 @@ from models.published.description import (
     VertebraeDescription,
 )
 from models.published.store import Slot
+from models.published.targets import Target
 from models.published.tissue import Tissue
 from models.published.vertebrae import Vertebrae
 
@@ -30,8 +31,12 @@ class Imported:
         found = {slot: store.read(root, slot) for slot in Slot}
         return cls(root, {slot: one for slot, one in found.items() if one})
 
+    def body_stats_outputs(self, modality: str) -> tuple[Target, ...]:
+        model = self.active.get(store.body_stats_slot(modality))
+        return model.outputs if isinstance(model, BodyStatsDescription) else ()
+
     def body_stats(self, modality: str) -> BodyStats | None:
-        model = self.active.get(Slot(f"body-stats-{modality.lower()}"))
+        model = self.active.get(store.body_stats_slot(modality))
         if isinstance(model, BodyStatsDescription):
             return BodyStats(model, self._folds(model))
         return None

@@ -34,9 +34,13 @@ class Slot(StrEnum):
     VERTEBRAE = "vertebrae"
 
 
+def body_stats_slot(modality: str) -> Slot:
+    return Slot(f"body-stats-{modality.lower()}")
+
+
 def slot_of(description: Description) -> Slot:
     if description.kind == "body-stats":
-        return Slot(f"body-stats-{description.modality.lower()}")
+        return body_stats_slot(description.modality)
     return Slot(description.kind)
 
 

@@ -69,6 +69,8 @@ CLASSES = {
     Target.MR_SEQUENCE: ("T1", "PD", "T2", "FLAIR", "STIR", "T2*", "SWI", "DWI", "MRA", "other"),
 }
 VERTEBRAE = (None, *reversed(NAMES))
+# The training set's ranges. A model cannot tell how far beyond one a patient is.
+TRAINED_RANGES = {Target.WEIGHT: (35, 160), Target.HEIGHT: (125, 220), Target.AGE: (12, 100)}
 # The kernel's code runs from 20 to 80, like the number in a Siemens kernel's name.
 SHARPEST_SOFT_CODE, SOFTEST_SHARP_CODE = 41.0, 50.0
 

@@ -41,7 +41,7 @@ def _taps(positions: Values, spacing_mm: float, new_mm: float) -> tuple[NDArray[
     The first and last samples stay where they are, as with `scipy.ndimage.zoom`. NIfTI holds a
     spacing in single precision, which decides how a count that ends in a half is rounded.
     """
-    count = max(round(len(positions) * float(np.float32(round(spacing_mm, 6))) / new_mm), 1)
+    count = max(round(len(positions) * float(np.float32(spacing_mm)) / new_mm), 1)
     wanted = np.linspace(positions[0], positions[-1], count)
     exact = np.interp(wanted, positions, np.arange(len(positions)))
     below = np.minimum(exact.astype(np.intp), len(positions) - 2)

@@ -4,22 +4,28 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from types import MappingProxyType
 
 from dicom_sr import CHECKS, BodySize, Check, Model, Verdict
 from models.estimates import Estimate, ModelId
+from models.published.targets import TRAINED_RANGES, Target
 from service.analysis.slips import ADULT_HEIGHT_M, height_slip, weight_slip
 from service.imaging.header import Header, Vendor
 
 _ADULT_YEARS = 16
 _TOO_YOUNG = f"The patient is under {_ADULT_YEARS}; the models are for adults"
-_NO_MODEL = Estimate(doubt="The built-in models do not estimate this")
-_NO_MR_MODEL = Estimate(doubt="The built-in models read CT only")
+_NO_MODEL = Estimate(doubt="No active model estimates this; see `habitus models list`")
+_NO_MR_MODEL = Estimate(
+    doubt="MR needs the MR body-stats model: run `habitus models import body-stats FOLDER`"
+)
 _NO_VALUE = "Absent, empty or 0 in the header"
+_UNCHECKED = Check(verdict=Verdict.NOT_ASSESSED)
+_DIFFERS = "Differs from the images"
 _NO_CLAIM = "The header makes no claim about this"
 
 _FOR_MR = ("weight", "height", "age", "sex", "contrast", "mr_sequence", "coverage", "noise")
 _FOR_CT = tuple(name for name in CHECKS if name != "mr_sequence")
-_KERNEL_VENDORS = (Vendor.SIEMENS, Vendor.GE)
+_VALIDATED_VENDORS = (Vendor.SIEMENS, Vendor.GE)
 # Siemens's 50 to 59 count as sharp, but can measure as soft as its 40s.
 _BARELY_SHARP = re.compile(r"\D*5\d")
 
@@ -34,15 +40,28 @@ def model_of(model: ModelId) -> Model:
 
 
 def run_checks(
-    modality: str, header: Header, estimates: Mapping[str, Estimate], derived: bool = False
+    modality: str,
+    header: Header,
+    estimates: Mapping[str, Estimate],
+    derived: bool = False,
+    imported: Mapping[str, Estimate] = MappingProxyType({}),
 ) -> dict[str, Check]:
-    """Every check that applies to the modality. `derived` images may have been filtered since."""
-    absent = _NO_MR_MODEL if modality == "MR" else _NO_MODEL
+    """Every check that applies to the modality. `derived` images may have been filtered since.
+
+    An `imported` model's estimate replaces the built-in one, unless only the built-in has a value.
+    """
+    absent = _NO_MR_MODEL if modality == "MR" and not imported else _NO_MODEL
+    imported = {
+        name: one
+        for name, one in imported.items()
+        if one.value is not None or name not in estimates
+    }
+    estimates = {**estimates, **imported}
     found = {
         name: estimates.get(name, absent) for name in (_FOR_MR if modality == "MR" else _FOR_CT)
     }
     if reason := too_young(header):
-        found |= {name: Estimate(doubt=reason) for name in estimates}
+        found |= {name: Estimate(doubt=reason) for name in estimates.keys() & found}
     claims: dict[str, float | str | None] = {
         "weight": header.weight,
         "height": header.size and round(header.size * 100, 2),
@@ -56,25 +75,33 @@ def run_checks(
     }
     checks = {}
     for name, estimate in found.items():
-        check = _unjudged(name, claims.get(name), estimate)
+        check = _unjudged(name, claims.get(name), estimate, decimals=2 if name in imported else 1)
         if name not in claims:
             check = replace(check, reason=estimate.doubt or _NO_CLAIM)
-        elif check.header is None:
+        elif check.header is None and estimate is not _NO_MR_MODEL:
             check = replace(check, verdict=Verdict.MISSING, reason=check.reason or _NO_VALUE)
-        elif name == "height":
-            check = _height(check, header)
+        elif name == "height" and (slip := height_slip(header)):
+            check = _flag(check, slip)
+        elif name == "height" and estimate is _NO_MODEL:
+            check = replace(check, reason=f"Within the human range. {check.reason}")
         elif check.estimate is not None and not estimate.doubt:
             check = _judged(name, check, header, derived)
         checks[name] = check
+    if code := imported.get("kernel_code"):
+        reason = f"{checks['kernel'].reason}. The estimated kernel code is {code.value:.1f}"
+        checks["kernel"] = replace(checks["kernel"], reason=reason)
+    if modality == "MR":
+        # MR intensities are arbitrary, so its noise is relative to the signal.
+        checks["noise"] = replace(checks["noise"], unit="score")
     return checks
 
 
-def _unjudged(name: str, claim: float | str | None, estimate: Estimate) -> Check:
+def _unjudged(name: str, claim: float | str | None, estimate: Estimate, decimals: int) -> Check:
     value = estimate.value
     return Check(
         verdict=Verdict.NOT_ASSESSED,
         header=claim,
-        estimate=round(value, 1) if isinstance(value, float) else value,
+        estimate=round(value, decimals) if isinstance(value, float) else value,
         low=None if estimate.low is None else float(math.floor(estimate.low)),
         high=None if estimate.high is None else float(math.ceil(estimate.high)),
         unit=CHECKS[name].unit,
@@ -96,10 +123,17 @@ def _judged(name: str, check: Check, header: Header, derived: bool) -> Check:
         if check.low <= check.header <= check.high:
             return agrees
         slip = weight_slip(header, check.low, check.high) if name == "weight" else None
+        least, most = TRAINED_RANGES.get(Target(name), (-math.inf, math.inf))
+        if not slip and (check.header < check.low < least or check.header > check.high > most):
+            return replace(check, reason="Both lie at an end of the range that a model can tell")
         side = "Below" if check.header < check.low else "Above"
         return _flag(check, slip or f"{side} the range that the images support")
     if name == "kernel":
         return agrees if header.kernel_class == check.estimate else _kernel(check, header, derived)
+    if name == "manufacturer":
+        if header.vendor not in _VALIDATED_VENDORS or check.estimate not in _VALIDATED_VENDORS:
+            return replace(check, reason="The manufacturer is validated for Siemens and GE only")
+        return agrees if header.vendor == check.estimate else _flag(check, _DIFFERS)
     if check.header == check.estimate:
         return agrees
     if name == "sex":
@@ -112,14 +146,14 @@ def _judged(name: str, check: Check, header: Header, derived: bool) -> Check:
         return replace(
             check, reason="Scanners also name the agent in the series before the injection"
         )
-    return _flag(check, "Differs from the images")
+    return _flag(check, _DIFFERS)
 
 
 def _kernel(check: Check, header: Header, derived: bool) -> Check:
     """The header's kernel is not of the class that was seen."""
     if header.kernel_class is None:
         return replace(check, reason="The kernel's name is unknown, or neither soft nor sharp")
-    if header.vendor not in _KERNEL_VENDORS:
+    if header.vendor not in _VALIDATED_VENDORS:
         return replace(check, reason="Kernel flags are validated for Siemens and GE only")
     if header.kernel_class == "sharp" and _BARELY_SHARP.match(header.kernel or ""):
         return replace(check, reason="This kernel lies too near the soft ones to tell")
@@ -128,30 +162,27 @@ def _kernel(check: Check, header: Header, derived: bool) -> Check:
     return _flag(check, f"The name is that of a {header.kernel_class} kernel")
 
 
-def _height(check: Check, header: Header) -> Check:
-    if slip := height_slip(header):
-        return _flag(check, slip)
-    return replace(
-        check, reason="Within the human range; the built-in models do not estimate height"
-    )
+def usable_height_m(header: Header, check: Check) -> tuple[float, str] | None:
+    """An adult's height and its source: the header unless it is flagged, else the estimate."""
+    stated = None if check.verdict is Verdict.IMPLAUSIBLE else header.size
+    estimated = round(check.estimate / 100, 4) if isinstance(check.estimate, float) else None
+    for metres, source in ((stated, "header"), (estimated, "estimate")):
+        if metres and ADULT_HEIGHT_M[0] <= metres <= ADULT_HEIGHT_M[1]:
+            return metres, source
+    return None
 
 
-def usable_height_m(header: Header) -> float | None:
-    """The header's height, if it is an adult's in metres."""
-    adult = header.size and ADULT_HEIGHT_M[0] <= header.size <= ADULT_HEIGHT_M[1]
-    return header.size if adult else None
-
-
-def body_size(weight: Check, header: Header) -> BodySize | None:
+def body_size(weight: Check, header: Header, height: Check = _UNCHECKED) -> BodySize | None:
     """BMI and BSA from the header's weight if the images agree with it, else from the estimate."""
-    height_m = usable_height_m(header)
+    usable = usable_height_m(header, height)
     plausible = weight.verdict is Verdict.PLAUSIBLE
     kg = weight.header if plausible else weight.estimate
-    if height_m is None or not isinstance(kg, float):
+    if usable is None or not isinstance(kg, float):
         return None
+    height_m, height_source = usable
     return BodySize(
         bmi_kg_m2=round(kg / height_m**2, 1),
         bsa_m2=round(math.sqrt(height_m * 100 * kg / 3600), 2),
         weight_source="header" if plausible else "estimate",
-        height_source="header",
+        height_source=height_source,
     )

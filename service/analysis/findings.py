@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from dicom_sr import SeriesResult, Status, StudyResult
-from models.builtin.bundle import BuiltinModels
 from models.builtin.survey import Anatomy
+from service.analysis.active import ActiveModels
 from service.analysis.composition import Measured, measure
 from service.analysis.landmarks import Landmarks, find_landmarks
 from service.analysis.selection import Selection
@@ -39,7 +39,7 @@ def find(
     study_uid: str,
     selection: Selection,
     notes: Sequence[str],
-    models: BuiltinModels,
+    models: ActiveModels,
     settings: AnalysisSettings,
 ) -> Findings:
     """The stacks come best first, so a later one is measured only if it shows more."""
@@ -55,7 +55,7 @@ def find(
                 else:
                     landmarks = find_landmarks(volume, anatomy, models)
                 if best is None or _merit(landmarks) > _merit(best.landmarks):
-                    measured = measure(volume, landmarks, checked.result.checks, models, settings)
+                    measured = measure(volume, landmarks, checked, models, settings)
                     best = Best(volume, anatomy, landmarks, measured)
             series[stack.series_uid] = checked.result
         except ImagingError as error:

@@ -1,10 +1,13 @@
 """One stack: its checks, and where it could be measured."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from dicom_sr import SeriesResult, Status
-from models.builtin.bundle import BuiltinModels
 from models.builtin.survey import Anatomy
+from models.estimates import Estimate
+from service.analysis.active import ActiveModels
+from service.analysis.body_stats import imported_estimates
 from service.analysis.checks import body_size, run_checks, too_young
 from service.analysis.selection import Skipped
 from service.imaging.frames import image_type
@@ -14,12 +17,16 @@ from service.imaging.volume import Volume
 
 @dataclass(frozen=True)
 class Checked:
-    """MR has no volume or anatomy. `outside` says why a CT may not be measured."""
+    """MR has no volume or anatomy. `outside` says why a CT may not be measured.
+
+    `builtin` holds the built-in estimates, to which the composition's rules are fitted.
+    """
 
     result: SeriesResult
     volume: Volume | None = None
     anatomy: Anatomy | None = None
     outside: str | None = None
+    builtin: Mapping[str, Estimate] = field(default_factory=dict)
 
 
 def unanalyzed(series: Stack | Skipped, status: Status, reason: str | None = None) -> SeriesResult:
@@ -33,18 +40,21 @@ def unanalyzed(series: Stack | Skipped, status: Status, reason: str | None = Non
     )
 
 
-def check_series(stack: Stack, models: BuiltinModels) -> Checked:
+def check_series(stack: Stack, models: ActiveModels) -> Checked:
     """Raises `ImagingError` if the pixels cannot be read."""
     volume = Volume(stack) if stack.modality == "CT" else None
     seen = models.examine(volume) if volume else None
     derived = "DERIVED" in image_type(stack.frames[0].attributes)
-    checks = run_checks(stack.modality, stack.header, seen.estimates if seen else {}, derived)
+    builtin = seen.estimates if seen else {}
+    outside = too_young(stack.header) or (seen.outside if seen else None)
+    imported = imported_estimates(stack, volume, models.imported, outside)
+    checks = run_checks(stack.modality, stack.header, builtin, derived, imported)
     result = replace(
         unanalyzed(stack, Status.ANALYZED),
         notes=stack.notes,
         checks=checks,
-        body_size=body_size(checks["weight"], stack.header),
+        body_size=body_size(checks["weight"], stack.header, checks["height"]),
     )
     if seen is None:
         return Checked(result)
-    return Checked(result, volume, seen.survey.anatomy, too_young(stack.header) or seen.outside)
+    return Checked(result, volume, seen.survey.anatomy, outside, builtin)

@@ -15,6 +15,9 @@ import dicom_sr
 from dicom_sr import Provenance, StudyResult
 from dicom_sr.sources import patient_and_study
 from models.builtin.bundle import BuiltinModels
+from models.published.errors import ModelError
+from models.published.imported import Imported
+from service.analysis.active import ActiveModels
 from service.analysis.findings import Findings, find
 from service.analysis.objects import write_objects
 from service.analysis.output import StudyOutput
@@ -31,6 +34,18 @@ Sources = Mapping[str, Sequence[Dataset]]
 @cache
 def builtin_models() -> BuiltinModels:
     return BuiltinModels()
+
+
+# Holds the imported models that are loaded, until the folder shows others.
+_loaded: list[Imported] = []
+
+
+def _active_models(settings: AnalysisSettings) -> ActiveModels:
+    """The folder is read for every study, so a running node takes up an import."""
+    imported = Imported.read(settings.models_folder)
+    if _loaded != [imported]:
+        _loaded[:] = [imported]
+    return ActiveModels(builtin_models(), _loaded[0])
 
 
 def warm_up() -> None:
@@ -59,7 +74,13 @@ def examine_study(files: Sequence[Path], settings: AnalysisSettings) -> tuple[Fi
     ):
         sources[one.series_uid].append(one.dataset)
     selection = select(instances, settings.selection)
-    return find(instances[0].study_uid, selection, notes, builtin_models(), settings), sources
+    try:
+        findings = find(
+            instances[0].study_uid, selection, notes, _active_models(settings), settings
+        )
+    except ModelError as error:
+        raise HabitusError(str(error)) from None
+    return findings, sources
 
 
 def _identity(result: StudyResult, sources: Sources, settings: AnalysisSettings) -> str:

@@ -1,0 +1,34 @@
+"""The models behind one study's result: the built-in ones, and those imported over them."""
+
+import numpy as np
+
+from models.builtin.bundle import BuiltinModels
+from models.builtin.levels import Levels
+from models.builtin.survey import Anatomy
+from models.published.imported import Imported
+from models.published.store import Slot
+from models.published.voxels import Slices
+from models.scan import Scan, nearest
+
+# From the sacrum to T8, as body positions: enough for the vertebra model to count from.
+_SLAB_MM = (-130.0, 205.0)
+
+
+class ActiveModels(BuiltinModels):
+    """Shares the networks that `builtin` has loaded."""
+
+    def __init__(self, builtin: BuiltinModels, imported: Imported) -> None:
+        vars(self).update(vars(builtin))
+        self.imported = imported
+        replaced = {"tissue": Slot.TISSUE, "levels": Slot.VERTEBRAE}
+        self.measured_by = {
+            name: imported.active[slot].id if slot in imported.active else builtin.ids[name]
+            for name, slot in replaced.items()
+        }
+
+    def levels(self, scan: Scan, anatomy: Anatomy) -> Levels:
+        model = self.imported.vertebrae()
+        if model is None:
+            return super().levels(scan, anatomy)
+        low, high = (nearest(scan.z_mm, z) for z in anatomy.positions.z_at(np.array(_SLAB_MM)))
+        return model.levels(Slices.of(scan, range(low, high + 1))) if high > low else Levels()

@@ -1,0 +1,1 @@
+"""What `habitus models` does besides converting: downloads, int8 trials and the listing."""
