@@ -27,6 +27,7 @@ from pydantic_settings import (
 )
 
 from service.analysis.settings import AnalysisSettings
+from service.audit.schedule import ScheduledAudit
 from service.errors import HabitusError
 from service.logs import Format, Level
 from service.node.peers import (
@@ -41,7 +42,7 @@ from service.node.peers import (
 )
 
 _DEFAULT_FILE = Path("habitus.toml")
-_PATH_KEYS = {"data_dir", "path", "certificate", "private_key", "ca"}
+_PATH_KEYS = {"data_dir", "path", "certificate", "private_key", "ca", "out", "pseudonym_key"}
 _YEAR_SECONDS = 365 * 86400
 
 Seconds = Annotated[float, Field(ge=0, le=_YEAR_SECONDS)]
@@ -79,7 +80,9 @@ class Settings(Section):
     worker_timeout_seconds: PositiveSeconds = 900
     worker_memory_mb: int = Field(default=8192, ge=1)
     max_attempts: int = Field(default=3, ge=1)
+    cluster: str | None = None
     analysis: AnalysisSettings = AnalysisSettings()
+    audits: Mapping[str, ScheduledAudit] = {}
 
     send_to: Annotated[tuple[str, ...], NoDecode] = ()
     destinations: Mapping[str, Destination] = {}

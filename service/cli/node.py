@@ -40,6 +40,10 @@ def serve(
     workers: Annotated[
         int | None, typer.Option(help="Studies analyzed at once. By default 2.")
     ] = None,
+    cluster: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Analyze on this Dask scheduler's workers."),
+    ] = None,
 ) -> None:
     """Receive studies by C-STORE, analyze them, and send the results on."""
     import os
@@ -63,6 +67,7 @@ def serve(
         send_to=send_to or None,
         quiet_seconds=quiet_seconds,
         workers=workers,
+        cluster=cluster,
     )
     configure_logging(settings.log_level, settings.log_format)
     os.umask(0o077)

@@ -13,6 +13,7 @@ from pathlib import Path
 from dicom_sr.results import Status
 from service.analysis.output import StudyOutput
 from service.analysis.settings import AnalysisSettings
+from service.cluster import ClusterError
 from service.errors import HabitusError
 from service.logs import describe, log
 from service.node import meters, shelf
@@ -121,7 +122,8 @@ class Dispatcher:
         return output
 
     def _fail(self, job: Job, error: Exception) -> None:
-        attempts = job.attempts + (not self.stopping)
+        blameless = self.stopping or isinstance(error, ClusterError)
+        attempts = job.attempts + (not blameless)
         if isinstance(error, shelf.IncompleteError):
             state = State.INCOMPLETE
         elif isinstance(error, _UnusableError) or attempts >= self._settings.max_attempts:

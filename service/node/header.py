@@ -44,7 +44,7 @@ class Header:
         parts = (_text(self.dataset, word)[:64] for word in _SCANNER)
         scanner = " ".join(filter(None, parts)) or "Unknown scanner"
         labels = {column: _text(self.dataset, word) for column, word in _LABELS.items()}
-        return {**labels, "scanner": scanner}
+        return {**labels, "study_date": labels["study_date"][:16], "scanner": scanner}
 
 
 def read_header(stream: BinaryIO, syntax: UID) -> Header:

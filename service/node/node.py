@@ -1,5 +1,7 @@
 """The node: receive, spool, complete, analyze, deliver."""
 
+import os
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
@@ -11,6 +13,8 @@ from typing import Self
 from apscheduler.schedulers.background import BackgroundScheduler
 from sqlalchemy import select
 
+from service.audit.schedule import add_audit
+from service.cluster import Cluster
 from service.errors import HabitusError
 from service.logs import describe, log
 from service.node import analysis
@@ -116,17 +120,22 @@ class Node:
         ]
         self._intake = Intake(settings, folder, ledger)
         self._intake.recover()
+        pool = (
+            partial(Cluster, settings.cluster)
+            if settings.cluster
+            else partial(Workers, settings.workers)
+        )
+        self._workers = pool(
+            timeout_seconds=settings.worker_timeout_seconds,
+            memory_mb=settings.worker_memory_mb,
+            warm_up=self._warm_up,
+        )
+        stack.callback(self._workers.kill)
         self._listener = Listener(settings, folder, self._intake)
         self.port = self._listener.port
 
     def _start(self) -> None:
         settings = self.settings
-        self._workers = Workers(
-            settings.workers,
-            timeout_seconds=settings.worker_timeout_seconds,
-            memory_mb=settings.worker_memory_mb,
-            warm_up=self._warm_up,
-        )
         self._dispatcher = Dispatcher(
             settings,
             self.folder,
@@ -141,8 +150,9 @@ class Node:
             for index in range(settings.workers)
         ]
         if self._executor is None:
-            for started in self._workers.start():
-                started.add_done_callback(self._report_start)
+            # Any first task makes a worker load the models.
+            for _ in range(settings.workers):
+                self._workers.submit(os.getpid).add_done_callback(self._report_start)
         self._timers = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
         for task, seconds in (
             (self._complete, _COMPLETION_SECONDS),
@@ -150,9 +160,23 @@ class Node:
         ):
             self._timers.add_job(_Logged(task).run, "interval", seconds=seconds)
         self._timers.start()
+        self._start_audits()
         for loop in (*self._analysts, *self._couriers):
             loop.start()
         self._listener.start()
+
+    def _start_audits(self) -> None:
+        """With threads of their own, and off a cluster with processes of their own.
+
+        That way a long audit holds up neither the timers nor a study that arrives.
+        """
+        self._audits, self._stop_audits = BackgroundScheduler(timezone=UTC), threading.Event()
+        executor = self._executor or (self._workers if self.settings.cluster else None)
+        for name, audit in self.settings.audits.items():
+            add_audit(self._audits, name, audit, self.settings, self._stop_audits, executor)
+        self._audits.start()
+        for job in self._audits.get_jobs():
+            log.info("audit_scheduled", audit=job.args[0], next_run=job.next_run_time.isoformat())
 
     def _drain(self) -> None:
         deadline = time.monotonic() + self.settings.drain_seconds
@@ -161,6 +185,7 @@ class Node:
             return max(deadline - time.monotonic(), 0)
 
         self._dispatcher.stopping = True
+        self._stop_audits.set()
         for loop in self._analysts:
             loop.stop()
         self._listener.stop(left())
@@ -176,6 +201,7 @@ class Node:
         for loop in self._couriers:
             loop.join(left())
             loop.stop()
+        self._audits.shutdown()
 
     def _complete(self) -> None:
         if self._intake.complete():

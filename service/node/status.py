@@ -59,14 +59,13 @@ def overview(settings: Settings, reference: str | None = None) -> Overview:
             listed = [row for states in groups for row in reports.latest(db, folder, states, _ROWS)]
         else:
             listed = lookup(folder, ledger, reference)
-        unused: dict[str, dict[str, int]] = {name: {} for name in settings.all_destinations}
         return Overview(
             data_dir=str(folder.root),
             running=folder.in_use(),
             free_mb=folder.free_mb(),
             disk_low=folder.free_mb() < settings.min_free_mb,
             studies=reports.count_studies(db),
-            deliveries=unused | reports.count_deliveries(db),
+            deliveries=reports.count_deliveries(db, settings.all_destinations),
             listed=listed,
         )
 
@@ -79,7 +78,7 @@ def show(view: Overview, *, details: bool) -> None:
     counts = [f"{view.studies[state]} {state}" for state in State if state in view.studies]
     say(f"Studies: {', '.join(counts) or 'none'}")
     for name, objects in view.deliveries.items():
-        counts = [f"{objects[state]} {state}" for state in DeliveryState if state in objects]
+        counts = [f"{objects[state]} {state}" for state in DeliveryState if objects[state]]
         say(f"To {name}: {', '.join(counts) or 'nothing yet'}")
     if not view.listed:
         return

@@ -86,11 +86,10 @@ def as_csv(corrections: Sequence[Correction]) -> bytes:
 
 
 def _cell(value: object) -> object:
+    from service.audit.tables import as_text  # Loads Arrow, which only an export should pay for.
+
     if isinstance(value, datetime):
         return value.isoformat(timespec="seconds")
     if isinstance(value, list):
         value = " ".join(value)
-    # A spreadsheet would run these as formulas.
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"
-    return value
+    return as_text(value) if isinstance(value, str) else value

@@ -7,7 +7,7 @@ from datetime import datetime
 from sqlalchemy import Connection, func, select
 
 from service.node.ledger import reports
-from service.node.ledger.schema import DeliveryState, State, deliveries, studies
+from service.node.ledger.schema import OWED, DeliveryState, State, deliveries, studies
 from service.node.node import Node
 
 
@@ -39,7 +39,7 @@ def count_to_review(db: Connection) -> int:
 
 
 def queue(db: Connection, node: Node) -> Queue:
-    counts, objects = reports.count_studies(db), reports.count_deliveries(db)
+    counts = reports.count_studies(db)
     types = {name: one.type for name, one in node.settings.all_destinations.items()}
     waiting = select(func.min(studies.c.due_at)).where(studies.c.state == State.QUEUED)
     return Queue(
@@ -47,8 +47,8 @@ def queue(db: Connection, node: Node) -> Queue:
         to_review=count_to_review(db),
         waiting_since=db.scalar(waiting),
         destinations={
-            name: _outbox(db, name, types.get(name), objects.get(name, {}))
-            for name in {**types, **objects}
+            name: _outbox(db, name, types.get(name), objects)
+            for name, objects in reports.count_deliveries(db, types).items()
         },
         free_mb=node.folder.free_mb(),
         total_mb=shutil.disk_usage(node.folder.root).total // 2**20,
@@ -57,13 +57,13 @@ def queue(db: Connection, node: Node) -> Queue:
 
 
 def _outbox(db: Connection, name: str, kind: str | None, counts: dict[str, int]) -> Outbox:
-    owed = deliveries.c.state.in_((DeliveryState.PENDING, DeliveryState.FAILED))
+    owed = deliveries.c.state.in_(OWED)
     troubled = (owed, deliveries.c.destination == name, deliveries.c.reason.is_not(None))
     since = func.min(func.coalesce(deliveries.c.failing_since, deliveries.c.finished_at))
     latest = select(deliveries.c.reason).where(*troubled).order_by(deliveries.c.due_at.desc())
     return Outbox(
         type=kind,
-        objects={state: counts.get(state, 0) for state in DeliveryState},
+        objects={state: counts[state] for state in DeliveryState},
         failing_since=db.scalar(select(since).where(*troubled)),
         reason=db.scalar(latest.limit(1)),
     )

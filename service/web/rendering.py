@@ -40,7 +40,9 @@ def moment(value: datetime) -> str:
 
 def percent(part: int, whole: int) -> str:
     share = 100 * part / whole if whole else 0
-    return "<0.1%" if 0 < share < 0.05 else f"{round(share, 1):g}%"
+    if part in (0, whole):
+        return f"{share:.0f}%"
+    return "<0.1%" if share < 0.1 else f"{min(share, 99.9):.1f}%"
 
 
 def axis_top(largest: float) -> float:

@@ -1,6 +1,5 @@
 """Finding studies. Those with a flag to review come first, then the newest."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from datetime import date, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
-from sqlalchemy import ColumnElement, Connection, Select, func, select
+from sqlalchemy import ColumnElement, Connection, Select, exists, func, select
 
 from dicom_sr.checks import CHECKS
 from service.node.ledger.flags import Flag, find_flags
@@ -101,11 +100,14 @@ class Worklist:
 
 
 def search(db: Connection, choice: Filter) -> Worklist:
-    where = list(_conditions(choice))
-    total = db.execute(select(func.count()).select_from(studies).where(*where)).scalar_one()
+    where = [*_text_conditions(db, choice.q), *_conditions(choice)]
     order = (studies.c.to_review.desc(), studies.c.id.desc())
-    query = choice.of(select(studies.c.id).where(*where).order_by(*order))
-    ids = list(db.scalars(query)) if total else []
+    ids = list(db.scalars(choice.of(select(studies.c.id).where(*where).order_by(*order))))
+    if len(ids) < choice.per_page and (ids or choice.page == 1):
+        # Reaching the last page took one pass over the studies. Counting would take another.
+        total = (choice.page - 1) * choice.per_page + len(ids)
+    else:
+        total = db.execute(select(func.count()).select_from(studies).where(*where)).scalar_one()
     found = entries(db, ids)
     return Worklist(total, choice.page, choice.per_page, [found[id_] for id_ in ids])
 
@@ -135,11 +137,17 @@ def next_to_review(db: Connection, after: int) -> int | None:
     return found
 
 
+def _text_conditions(db: Connection, text: str) -> list[ColumnElement[bool]]:
+    words = searchable(text).split()
+    is_uid = studies.c.study_uid == " ".join(words)
+    if words and db.scalar(select(exists().where(is_uid))):
+        return [is_uid]
+    # The longest word first, as it is likely to rule out the most.
+    longest_first = sorted(set(words), key=len, reverse=True)
+    return [studies.c.search.contains(word, autoescape=True) for word in longest_first]
+
+
 def _conditions(choice: Filter) -> Iterator[ColumnElement[bool]]:
-    if re.fullmatch(r"[0-9]+(\.[0-9]+){2,}", choice.q.strip()):
-        yield (studies.c.study_uid == choice.q.strip()) | _mentions(choice.q.strip())
-    else:
-        yield from map(_mentions, set(searchable(choice.q).split()))
     if choice.flag == "none":
         yield ~studies.c.flagged
     if choice.check or choice.flag not in (None, "none"):
@@ -157,7 +165,3 @@ def _conditions(choice: Filter) -> Iterator[ColumnElement[bool]]:
         days = (choice.date_from or date.min, choice.date_to or date.max)
         first, last = (day.isoformat().replace("-", "") for day in days)
         yield studies.c.study_date.between(first, last)
-
-
-def _mentions(word: str) -> ColumnElement[bool]:
-    return studies.c.search.contains(word, autoescape=True)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from service.analysis.selection import SelectionRules
+from service.analysis.settings import AnalysisSettings
 from service.errors import HabitusError
 from service.node import peers
 from service.settings import Settings, load_settings
@@ -77,6 +79,8 @@ def test_a_file_saved_on_windows(load):
         ('ae_title = "MUCH TOO LONG A TITLE"', "1 to 16"),
         ('send_to = ["pacs:104"]', "is not AET@HOST:PORT"),
         ('send_to = ["A@pacs:70000"]', "is not AET@HOST:PORT"),
+        ('http_names = ["https://qc.example.org"]', "host name or address alone"),
+        ('[audits.a]\nsource = "in"\nout = "out"\nat = 2', "audits.a.at: write the time"),
         ('host = "0.0.0.0"', "needs an allow-list"),
         ('[[allow]]\nae_title = "CT1"', "allow.0.address: Field required"),
         (r'data_dir = "C:\Users\me"', "single quotes"),
@@ -118,5 +122,6 @@ def test_the_example_file_shows_every_key_and_its_true_default(load):
 def test_the_manual_lists_every_key():
     manual = (ROOT / "docs" / "settings.md").read_text()
     sections = [item for item in vars(peers).values() if hasattr(item, "model_fields")]
+    sections += [AnalysisSettings, SelectionRules]
     keys = {key for section in (Settings, *sections) for key in section.model_fields}
     assert [key for key in keys if f"`{key}`" not in manual] == []

@@ -104,4 +104,4 @@ def test_trends_count_each_study_by_its_current_result(run_site, database_url):
         assert sum(week["studies"] for week in trends["by_week"].values()) == 3
         assert trends["reviews"]["weight"]["dismissed"] == 1
         assert flagged(site.get("/trends", scanner="Phantoms C")["by_check"]["any"]) == (0, 1)
-        assert ">50%</a>" in site.page("/trends")
+        assert ">50.0%</a>" in site.page("/trends")

@@ -9,6 +9,7 @@ from service.node.ledger import outbox
 from service.node.ledger.schema import (
     FINAL,
     NEEDS_ATTENTION,
+    OWED,
     DeliveryState,
     State,
     deliveries,
@@ -18,7 +19,7 @@ from service.node.ledger.schema import (
 )
 from service.node.ledger.studies import change, requeue
 
-_OWED = deliveries.c.state.in_((DeliveryState.PENDING, DeliveryState.FAILED))
+_OWED = deliveries.c.state.in_(OWED)
 
 
 @dataclass(frozen=True)

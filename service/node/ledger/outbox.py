@@ -7,7 +7,7 @@ from typing import get_args
 
 from sqlalchemy import ColumnElement, Connection, exists, insert, select, update
 
-from service.node.ledger.schema import DeliveryState, State, deliveries, now, results, studies
+from service.node.ledger.schema import OWED, DeliveryState, State, deliveries, now, results, studies
 from service.node.ledger.studies import change, senders_of
 from service.node.peers import Destination, Kind
 
@@ -146,7 +146,7 @@ def settle(db: Connection, study_id: int) -> None:
         select(deliveries)
         .join(results)
         .where(results.c.study_id == study_id)
-        .where(deliveries.c.state.in_((DeliveryState.PENDING, DeliveryState.FAILED)))
+        .where(deliveries.c.state.in_(OWED))
         .order_by(deliveries.c.id)
     ).all()
     if not rows:

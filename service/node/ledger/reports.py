@@ -8,7 +8,7 @@ from pathlib import Path
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from service.node.folder import DataFolder
-from service.node.ledger.schema import State, deliveries, results, studies
+from service.node.ledger.schema import OWED, DeliveryState, State, deliveries, results, studies
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,21 @@ def count_studies(db: Connection) -> dict[str, int]:
     return {row[0]: row[1] for row in rows}
 
 
-def count_deliveries(db: Connection) -> dict[str, dict[str, int]]:
-    """Objects by destination and state."""
-    keys = (deliveries.c.state, deliveries.c.destination)
-    counts: dict[str, dict[str, int]] = {}
-    for state, destination, count in db.execute(select(*keys, func.count()).group_by(*keys)):
-        counts.setdefault(destination, {})[state] = count
-    return counts
+def count_deliveries(db: Connection, configured: Collection[str]) -> dict[str, dict[str, int]]:
+    """Objects by destination and state: for these destinations, and any other that is owed some.
+
+    One count for each pair is several times quicker than grouping a large ledger.
+    """
+    owed = select(deliveries.c.destination).where(deliveries.c.state.in_(OWED)).distinct()
+
+    def count(name: str, state: DeliveryState) -> int:
+        query = select(func.count()).select_from(deliveries)
+        return db.execute(query.filter_by(destination=name, state=state)).scalar_one()
+
+    return {
+        name: {state: count(name, state) for state in DeliveryState}
+        for name in dict.fromkeys([*configured, *db.scalars(owed)])
+    }
 
 
 def _studies(

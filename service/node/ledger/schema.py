@@ -48,6 +48,7 @@ class Decision(StrEnum):
     DISMISSED = "dismissed"
 
 
+OWED = (DeliveryState.PENDING, DeliveryState.FAILED)
 NEEDS_ATTENTION = (State.FAILED, State.INCOMPLETE, State.UNDELIVERED)
 FINAL = (State.DONE, State.DISCARDED, *NEEDS_ATTENTION)
 
@@ -119,7 +120,8 @@ studies = Table(
     Column("has_images", Boolean, nullable=False, default=True),
     Index(None, "state", "due_at"),
     Index(None, "has_images", "finished_at"),
-    Index(None, "to_review", "id"),
+    # In the worklist's order, with all that it filters by, so that no search reads the table.
+    Index("ix_worklist", "to_review", "id", "state", "flagged", "study_date", "scanner", "search"),
 )
 
 senders = Table(

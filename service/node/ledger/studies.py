@@ -55,7 +55,8 @@ def receive(
     """Open or reopen a study. This comes before its next image is acknowledged."""
     values = {
         **labels,
-        "search": searchable(" ".join(labels[name] for name in _SEARCHED)),
+        # Cut to what PostgreSQL can index, in any script.
+        "search": searchable(" ".join(labels[name] for name in _SEARCHED))[:320],
         "state": State.RECEIVING,
         "last_received_at": now(),
         "due_at": due_at,

@@ -47,7 +47,11 @@ def upgrade() -> None:
     op.create_index("ix_studies_has_images_finished_at", "studies", ["has_images", "finished_at"])
     op.create_index("ix_studies_patient_id", "studies", ["patient_id"])
     op.create_index("ix_studies_scanner", "studies", ["scanner"])
-    op.create_index("ix_studies_to_review_id", "studies", ["to_review", "id"])
+    op.create_index(
+        "ix_worklist",
+        "studies",
+        ["to_review", "id", "state", "flagged", "study_date", "scanner", "search"],
+    )
     op.create_index("ix_studies_state_due_at", "studies", ["state", "due_at"])
     op.create_index("ix_studies_study_uid", "studies", ["study_uid"])
     op.create_table(
