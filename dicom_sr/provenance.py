@@ -52,6 +52,13 @@ def is_own(dataset: Dataset) -> bool:
     Either the equipment or the pair of UIDs is proof, so an object is still known after an archive
     has replaced the other. Patient and study fields play no part.
     """
+    try:
+        return _is_own(dataset)
+    except Exception:  # pydicom has no base error for a malformed value, and ours have none
+        return False
+
+
+def _is_own(dataset: Dataset) -> bool:
     if dataset.get("SOPClassUID") not in _SOP_CLASSES:
         return False
     if dataset.get("Manufacturer") == dataset.get("ManufacturerModelName") == PRODUCT:

@@ -116,15 +116,8 @@ def _skipped(members: Sequence[Instance], reason: str) -> Skipped:
     )
 
 
-def _is_own(dataset: Dataset) -> bool:
-    try:
-        return is_own(dataset)
-    except Exception:  # pydicom has no base error for a malformed value, and ours have none
-        return False
-
-
 def _eligible_stack(members: Sequence[Instance], rules: SelectionRules) -> Stack:
-    if _is_own(members[0].dataset):
+    if is_own(members[0].dataset):
         raise ImagingError(_OWN_RESULT)
     stack = build_stack(members)
     description = (stack.description or "").replace("_", " ")
