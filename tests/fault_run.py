@@ -54,6 +54,14 @@ def kill(node):
     wait_until(lambda: all(map(ended, children)), "the workers to die with the node")
 
 
+def at_work(node):
+    time.sleep(0.3)
+    if not node.ready():
+        return False
+    states = {study.state for study in node.studies()}
+    return "analyzing" in states or "queued" not in states
+
+
 def settle(node, count):
     def finished():
         time.sleep(1)
@@ -77,6 +85,9 @@ def storm(node, pacs, sources, options):
                         senders.submit(send_until_acknowledged, node.port, files, stop)
                         for files in waves.pop()
                     ]
+                # On a busy machine, a kill timed from the start would never get past the start.
+                if chance.random() < 0.5:
+                    wait_until(lambda: at_work(node), "the analysis to resume", seconds=600)
                 time.sleep(chance.uniform(0, chance.choice([1, 8])))
                 kill(node)
                 caught.update({study.state.value for study in node.studies()} - {"done"})

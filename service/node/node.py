@@ -146,13 +146,14 @@ class Node:
         )
         # Only one of them repeats failed studies, so those cannot occupy every worker.
         self._analysts = [
-            Loop("analysis", partial(self._dispatcher.step, retries=index == 0))
+            Loop("analysis", partial(self._analyze_one, retries=index == 0))
             for index in range(settings.workers)
         ]
-        if self._executor is None:
-            # Any first task makes a worker load the models.
-            for _ in range(settings.workers):
-                self._workers.submit(os.getpid).add_done_callback(self._report_start)
+        # Any first task makes a worker load the models.
+        own = range(0 if self._executor else settings.workers)
+        self._starting = [self._workers.submit(os.getpid) for _ in own]
+        for started in self._starting:
+            started.add_done_callback(self._report_start)
         self._timers = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
         for task, seconds in (
             (self._complete, _COMPLETION_SECONDS),
@@ -202,6 +203,11 @@ class Node:
             loop.join(left())
             loop.stop()
         self._audits.shutdown()
+
+    def _analyze_one(self, *, retries: bool) -> bool:
+        """Studies stay queued while the models load, so a restart then is not held against them."""
+        loaded = all(started.done() for started in self._starting)
+        return loaded and self._dispatcher.step(retries=retries)
 
     def _complete(self) -> None:
         if self._intake.complete():

@@ -24,12 +24,12 @@ def run_node(tmp_path):
     """Runs a node in this process. It analyzes in threads unless `processes` is set."""
 
     @contextmanager
-    def run(analyze=stand_in.analyze, processes=False, **values):
+    def run(analyze=stand_in.analyze, processes=False, warm_up=None, **values):
         quick = {"port": 0, "quiet_seconds": 0, "retry_seconds": 0.05, "max_retry_seconds": 0.2}
         settings = Settings(**{"data_dir": tmp_path / "data", "min_free_mb": 1, **quick, **values})
         with (
             ThreadPoolExecutor() as threads,
-            Node(settings, analyze, None, None if processes else threads) as node,
+            Node(settings, analyze, warm_up, None if processes else threads) as node,
         ):
             yield node
 

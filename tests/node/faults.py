@@ -31,9 +31,13 @@ def leak_name(image):
     raise ValueError(f"cannot handle {image.PatientName} {image.PatientID}")
 
 
-def wait_at_gate(image):
-    """Say that the analysis has begun, and go on once the test has made the gate's file."""
-    gate = Path(image.ImageComments)
+def fail_to_load(gate):
+    wait_at_gate(gate)
+    raise OSError(2, "No such file or directory")
+
+
+def wait_at_gate(gate):
+    """Say that the work has begun, and go on once the test has made the gate's file."""
     gate.with_suffix(".reached").touch()
     while not gate.exists():
         time.sleep(0.02)
@@ -50,6 +54,6 @@ BY_DESCRIPTION = {
     "crash": crash,
     "hang": hang,
     "raise": leak_name,
-    "gate": wait_at_gate,
+    "gate": lambda image: wait_at_gate(Path(image.ImageComments)),
     "slow": lambda _: time.sleep(0.3),
 }

@@ -13,7 +13,7 @@ from service.errors import HabitusError
 from service.workers import WorkerError, Workers
 from tests.node import faults
 from tests.node.images import NAME, PATIENT_ID
-from tests.node.support import finish, look, process, send, spooled
+from tests.node.support import finish, look, process, send, spooled, until
 from tests.peers import ROOT, wait_until
 
 
@@ -117,3 +117,14 @@ def test_a_study_whose_every_series_failed_is_failed(run_node):
         study = process(node, "a", StudyDescription="failed")
     assert (study.state, study.has_images) == ("failed", True)
     assert "localizer" in study.reason
+
+
+def test_studies_stay_queued_while_the_models_load_and_a_failure_to_load_shows(run_node, tmp_path):
+    gate = tmp_path / "gate"
+    with run_node(processes=True, workers=1, warm_up=partial(faults.fail_to_load, gate)) as node:
+        send(node, "a")
+        wait_until(gate.with_suffix(".reached").exists)
+        assert until(node, "a", lambda study: study.state != "receiving").state == "queued"
+        assert node.problems() == []
+        gate.touch()
+        assert "could not load" in wait_until(node.problems)[0]
