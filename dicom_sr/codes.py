@@ -135,6 +135,8 @@ SEGMENT_SOURCE_IMAGE = Code("121233", "DCM", "Source image for segmentation")
 SOURCE_IMAGE = Code("121112", "DCM", "Source of Measurement")
 
 # Equipment
+PROCESSED_IMAGE = Code("121322", "DCM", "Source image for image processing operation")
+SEGMENTATION = Code("113076", "DCM", "Segmentation")
 PROCESSING_EQUIPMENT = Code("109102", "DCM", "Processing Equipment")
 ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
 

@@ -100,10 +100,8 @@ def _planar_region(tissue: Tissue, seg: Dataset | None, frame: SourceFrame | Non
     if seg is None or number is None:
         return _Region([image_item(codes.SOURCE_IMAGE, frame.reference())])
     # The frame implies the segment, and validators refuse a reference that names both.
-    seg_frame = reference(seg)
-    seg_frame.ReferencedFrameNumber = number
     items = [
-        image_item(codes.SEGMENT_FRAME, seg_frame),
+        image_item(codes.SEGMENT_FRAME, reference(seg, number)),
         image_item(codes.SEGMENT_SOURCE_IMAGE, frame.reference()),
     ]
     return _Region(items, "1410", seg.SegmentSequence[tissue - 1])

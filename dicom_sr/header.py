@@ -6,6 +6,7 @@ from datetime import datetime
 
 import highdicom as hd
 from pydicom import Dataset, FileMetaDataset
+from pydicom.charset import convert_encodings
 from pydicom.uid import (
     PYDICOM_IMPLEMENTATION_UID,
     UID,
@@ -64,6 +65,8 @@ def write_header(
     if kind is not SUMMARY:
         target.CodingSchemeIdentificationSequence = [_private_scheme()]
     target.SpecificCharacterSet = _character_set(target)
+    # This lets pydicom save the packed sequences without parsing them.
+    target.set_original_encoding(False, True, convert_encodings(target.SpecificCharacterSet))
 
     target.preamble = bytes(128)
     target.file_meta = FileMetaDataset()
@@ -100,5 +103,6 @@ def _private_scheme() -> Dataset:
 
 def _character_set(dataset: Dataset) -> str:
     """Latin-1 where it is enough, because some archives know no UTF-8."""
-    texts = (str(item.value) for item in dataset.iterall() if item.VR in CUSTOMIZABLE_CHARSET_VR)
+    unpacked = Dataset({item.tag: item for item in dataset.values() if not item.is_raw})
+    texts = (str(item.value) for item in unpacked.iterall() if item.VR in CUSTOMIZABLE_CHARSET_VR)
     return "ISO_IR 100" if max("".join(texts)) <= "\xff" else "ISO_IR 192"

@@ -7,22 +7,40 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
 from pydicom.config import disable_value_validation
-from pydicom.uid import CTImageStorage
+from pydicom.tag import Tag
 from pydicom.valuerep import format_number_as_ds
 
-from dicom_sr import codes
+from dicom_sr import codes, packed
 from dicom_sr.errors import ResultError
 from dicom_sr.header import SEG, write_header
 from dicom_sr.provenance import PRODUCT, Provenance, derive_uid
 from dicom_sr.results import Composition, Model, Tissue
-from dicom_sr.sources import SourceFrame, long_string, patient_and_study, reference, text
+from dicom_sr.sources import SourceFrame, long_string, packed_reference, packed_series, text
 from dicom_sr.tissues import TISSUE_LABELS, TISSUE_RGB
 
-_GEOMETRY = (
-    ("PlanePositionSequence", "ImagePositionPatient", 3),
-    ("PlaneOrientationSequence", "ImageOrientationPatient", 6),
-    ("PixelMeasuresSequence", "PixelSpacing", 2),
+Values = NDArray[np.float64]
+
+_FIXED = {
+    "ImageType": ["DERIVED", "PRIMARY"],
+    "PositionReferenceIndicator": "",
+    "SamplesPerPixel": 1,
+    "PhotometricInterpretation": "MONOCHROME2",
+    "BitsAllocated": 1,
+    "BitsStored": 1,
+    "HighBit": 0,
+    "PixelRepresentation": 0,
+    "SegmentationType": "BINARY",
+    "SegmentsOverlap": "NO",
+    "ContentLabel": "BODY_COMPOSITION",
+    "ContentDescription": "Muscle and fat. Not a medical device.",
+    "ContentCreatorName": f"{PRODUCT}^",
+    "PresentationLUTShape": "IDENTITY",
+}
+_DIMENSIONS = (
+    ("SegmentIdentificationSequence", "ReferencedSegmentNumber", "Referenced Segment Number"),
+    ("PlanePositionSequence", "ImagePositionPatient", "Image Position Patient"),
 )
+_PER_FRAME = "PerFrameFunctionalGroupsSequence"
 
 
 @disable_value_validation()  # pydicom's warnings quote the source's malformed values
@@ -39,34 +57,28 @@ def build_seg(
     _check_input(frames, labels)
     source = frames[0].dataset
     series_uid = provenance.uid("seg", text(source, "SeriesInstanceUID"))
-    stand_ins = _stand_ins(frames)
-    built = hd.seg.Segmentation(
-        source_images=stand_ins,
-        pixel_array=labels,
-        segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
-        segment_descriptions=[
-            _segment(tissue, composition.tissue_model, series_uid) for tissue in Tissue
-        ],
-        content_label="BODY_COMPOSITION",
-        content_description="Muscle and fat. Not a medical device.",
-        content_creator_name=f"{PRODUCT}^",
-        # `write_header` has the last word on these.
-        series_instance_uid=series_uid,
-        series_number=1,
-        sop_instance_uid=series_uid,
-        instance_number=1,
-        manufacturer=PRODUCT,
-        manufacturer_model_name=PRODUCT,
-        software_versions="0",
-        device_serial_number="0",
+    orientation = _geometry(frames, "PlaneOrientationSequence", "ImageOrientationPatient", 6)[0]
+    origins_mm = _geometry(frames, "PlanePositionSequence", "ImagePositionPatient", 3)
+    heights_mm = origins_mm @ hd.spatial.get_normal_vector(orientation)
+    order = [int(index) for index in np.argsort(-heights_mm)]
+    gaps_mm = -np.diff(heights_mm[order])
+    if not gaps_mm.all():
+        raise ResultError("Two source frames share a position")
+
+    seg = _item(**_FIXED)
+    seg.FrameOfReferenceUID = text(source, "FrameOfReferenceUID") or derive_uid(
+        "frame of reference", text(source, "SeriesInstanceUID")
     )
-    seg = Dataset()  # a plain one: the index inside `built` knows only the stand-ins
-    seg.update(built)
-    _point_to_sources(
-        seg, {item.SOPInstanceUID: frame for item, frame in zip(stand_ins, frames, strict=True)}
-    )
-    for item in (*seg.DimensionOrganizationSequence, *seg.DimensionIndexSequence):
-        item.DimensionOrganizationUID = derive_uid("dimensions", series_uid)
+    is_lossy = any(text(frame.dataset, "LossyImageCompression") == "01" for frame in frames)
+    seg.LossyImageCompression = "01" if is_lossy else "00"
+    seg.SegmentSequence = [_segment(one, composition.tissue_model, series_uid) for one in Tissue]
+    seg.SharedFunctionalGroupsSequence = [_shared(frames, orientation, origins_mm, gaps_mm)]
+    _write_dimensions(seg, derive_uid("dimensions", series_uid))
+    _write_frames(seg, frames, labels, origins_mm, order)
+    instances = {text(frame.dataset, "SOPInstanceUID"): frame.dataset for frame in frames}.values()
+    packed.put(seg, "SourceImageSequence", map(packed_reference, instances))
+    series = packed_series("ReferencedInstanceSequence", list(instances))
+    packed.put(seg, "ReferencedSeriesSequence", [series])
     models = (composition.tissue_model, composition.level_model)
     write_header(seg, SEG, source, series_uid, provenance, models)
     return seg
@@ -100,52 +112,38 @@ def _segment(tissue: Tissue, model: Model, series_uid: str) -> hd.seg.SegmentDes
     )
 
 
-def _stand_ins(frames: Sequence[SourceFrame]) -> list[Dataset]:
-    """One anonymous single-frame header for each frame, holding its geometry alone.
+def _item(**attributes: object) -> Dataset:
+    item = Dataset()
+    for keyword, value in attributes.items():
+        setattr(item, keyword, value)
+    return item
 
-    Given the real headers, highdicom refuses many that scanners write, warns with the patient's
-    name, edits shared functional groups in place, and cannot take part of a multi-frame image.
-    """
-    source = frames[0].dataset
-    common = patient_and_study(Dataset())
-    common.PatientName = common.ReferringPhysicianName = None
-    common.SOPClassUID = CTImageStorage
-    common.Modality = "CT"
-    common.SeriesInstanceUID = text(source, "SeriesInstanceUID")
-    common.FrameOfReferenceUID = text(source, "FrameOfReferenceUID") or derive_uid(
-        "frame of reference", common.SeriesInstanceUID
+
+def _geometry(frames: Sequence[SourceFrame], macro: str, keyword: str, count: int) -> Values:
+    rows = [frame.numbers(macro, keyword) for frame in frames]
+    if any(len(row) != count for row in rows) or not np.isfinite(rows).all():
+        raise ResultError(f"A source frame has no usable {keyword}")
+    return np.array(rows)
+
+
+def _decimals(values: Values) -> list[str]:
+    return [format_number_as_ds(float(value)) for value in values]
+
+
+def _shared(
+    frames: Sequence[SourceFrame], orientation: Values, origins_mm: Values, gaps_mm: Values
+) -> Dataset:
+    measures = _item(
+        PixelSpacing=_decimals(_geometry(frames, "PixelMeasuresSequence", "PixelSpacing", 2)[0]),
+        SliceThickness=format_number_as_ds(_thickness_mm(frames[0], gaps_mm)),
     )
-    common.Rows, common.Columns = source.Rows, source.Columns
-    if any(text(frame.dataset, "LossyImageCompression") == "01" for frame in frames):
-        common.LossyImageCompression = "01"
-
-    stand_ins = []
-    for index, frame in enumerate(frames):
-        item = Dataset()
-        item.update(common)
-        item.SOPInstanceUID = f"2.25.{index}"
-        for macro, keyword, count in _GEOMETRY:
-            values = frame.numbers(macro, keyword)
-            if len(values) != count or not np.isfinite(values).all():
-                raise ResultError(f"A source frame has no usable {keyword}")
-            setattr(item, keyword, [format_number_as_ds(value) for value in values])
-        stand_ins.append(item)
-    thickness = format_number_as_ds(_thickness_mm(frames[0], _gaps_mm(stand_ins)))
-    for item in stand_ins:
-        item.SliceThickness = thickness
-    return stand_ins
+    if gaps_mm.size and (step_mm := hd.spatial.get_volume_positions(origins_mm, orientation)[0]):
+        measures.SpacingBetweenSlices = format_number_as_ds(float(step_mm))
+    plane = _item(ImageOrientationPatient=_decimals(orientation))
+    return _item(PixelMeasuresSequence=[measures], PlaneOrientationSequence=[plane])
 
 
-def _gaps_mm(stand_ins: Sequence[Dataset]) -> NDArray[np.float64]:
-    normal = hd.spatial.get_normal_vector(stand_ins[0].ImageOrientationPatient)
-    positions_mm = np.array([item.ImagePositionPatient for item in stand_ins], float) @ normal
-    gaps_mm = np.diff(np.sort(positions_mm))
-    if not gaps_mm.all():
-        raise ResultError("Two source frames share a position")
-    return gaps_mm
-
-
-def _thickness_mm(frame: SourceFrame, gaps_mm: NDArray[np.float64]) -> float:
+def _thickness_mm(frame: SourceFrame, gaps_mm: Values) -> float:
     """A SEG must state a thickness. Where the source has none, the usual gap stands for it."""
     stated = frame.numbers("PixelMeasuresSequence", "SliceThickness")
     if stated and 0 < stated[0] < np.inf:
@@ -153,28 +151,82 @@ def _thickness_mm(frame: SourceFrame, gaps_mm: NDArray[np.float64]) -> float:
     return round(float(np.median(gaps_mm)), 4) if gaps_mm.size else 1.0
 
 
-def _point_to_sources(seg: Dataset, frames: dict[str, SourceFrame]) -> None:
-    """Turn each reference to a stand-in into one to the frame that it stood for."""
-    # Segments on one slice may share an item, which must be looked up before it is changed.
-    items = [
-        (item, item.ReferencedSOPInstanceUID)
-        for group in seg.PerFrameFunctionalGroupsSequence
-        for item in group.DerivationImageSequence[0].SourceImageSequence
+def _write_dimensions(seg: Dataset, uid: str) -> None:
+    seg.DimensionOrganizationSequence = [_item(DimensionOrganizationUID=uid)]
+    seg.DimensionIndexSequence = [
+        _item(
+            DimensionOrganizationUID=uid,
+            FunctionalGroupPointer=Tag(macro),
+            DimensionIndexPointer=Tag(keyword),
+            DimensionDescriptionLabel=label,
+        )
+        for macro, keyword, label in _DIMENSIONS
     ]
-    references = {uid: frame.reference() for uid, frame in frames.items()}
-    for item, uid in items:
-        item.update(references[uid])
-    instances = {frame.dataset.SOPInstanceUID: frame.dataset for frame in frames.values()}
-    seg.SourceImageSequence = [reference(dataset) for dataset in instances.values()]
-    seg.ReferencedSeriesSequence[0].ReferencedInstanceSequence = list(seg.SourceImageSequence)
+
+
+def _write_frames(
+    seg: Dataset,
+    frames: Sequence[SourceFrame],
+    labels: NDArray[np.uint8],
+    origins_mm: Values,
+    order: Sequence[int],
+) -> None:
+    """By tissue, then in `order`. Empty frames are left out, unless all are empty."""
+    every = [(int(tissue), index) for tissue in Tissue for index in order]
+    kept = [(tissue, index) for tissue, index in every if (labels[index] == tissue).any()] or every
+    used = {index for _, index in kept}
+    planes = {index: plane for plane, index in enumerate((i for i in order if i in used), 1)}
+    derivations = [_derivation(frame) for frame in frames]
+    positions = [
+        _group("PlanePositionSequence", "ImagePositionPatient", *_decimals(origin))
+        for origin in origins_mm
+    ]
+    items = (
+        derivations[index]
+        + _group("FrameContentSequence", "DimensionIndexValues", tissue, planes[index])
+        + positions[index]
+        + _identification(tissue)
+        for tissue, index in kept
+    )
+    packed.put(seg, _PER_FRAME, items)
+    seg.NumberOfFrames = len(kept)
+    seg.Rows, seg.Columns = labels.shape[1:]
+    # Frames follow each other without padding, and eight of any size fill whole bytes.
+    bits = b"".join(
+        np.packbits(
+            [labels[index] == tissue for tissue, index in kept[start : start + 8]],
+            bitorder="little",
+        ).tobytes()
+        for start in range(0, len(kept), 8)
+    )
+    seg.add_new("PixelData", "OB", bits + bytes(len(bits) % 2))
+
+
+def _group(macro: str, keyword: str, *values: str | int) -> bytes:
+    return packed.sequence(macro, packed.element(keyword, *values))
+
+
+def _identification(tissue: int) -> bytes:
+    return _group("SegmentIdentificationSequence", "ReferencedSegmentNumber", tissue)
+
+
+def _derivation(frame: SourceFrame) -> bytes:
+    source = (
+        packed_reference(frame.dataset, frame.referenced_number)
+        + packed.element("SpatialLocationsPreserved", "YES")
+        + packed.code("PurposeOfReferenceCodeSequence", codes.PROCESSED_IMAGE)
+    )
+    return packed.sequence(
+        "DerivationImageSequence",
+        packed.sequence("SourceImageSequence", source)
+        + packed.code("DerivationCodeSequence", codes.SEGMENTATION),
+    )
 
 
 def find_frame(seg: Dataset, tissue: Tissue, source: SourceFrame) -> int | None:
-    """The number of the SEG's frame that holds this tissue on this slice, if there is one."""
-    wanted = source.reference()
-    for number, group in enumerate(seg.PerFrameFunctionalGroupsSequence, start=1):
-        if group.SegmentIdentificationSequence[0].ReferencedSegmentNumber == tissue:
-            item = group.DerivationImageSequence[0].SourceImageSequence[0]
-            if all(item.get(element.keyword) == element.value for element in wanted):
-                return number
+    """The number of the frame from `build_seg` that holds this tissue on this slice, if any."""
+    first, last = _derivation(source), _identification(tissue)
+    for number, item in enumerate(packed.items_of(seg, _PER_FRAME), start=1):
+        if item.startswith(first) and item.endswith(last):
+            return number
     return None

@@ -1,12 +1,14 @@
 """Reading source headers, however malformed, without changing them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
 from pydicom import Dataset
 from pydicom.multival import MultiValue
 
+from dicom_sr import packed
 from dicom_sr.errors import ResultError
 
 # Identifiers go unchanged, valid or not: the archive matches our objects to the study by them.
@@ -83,14 +85,32 @@ def can_reference(dataset: Dataset) -> bool:
     return all(dataset.get(key) for key in ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID"))
 
 
-def reference(dataset: Dataset) -> Dataset:
-    """A sequence item that points to the instance."""
+def _referenced(dataset: Dataset, frame_number: int | None) -> dict[str, str | int]:
     if not can_reference(dataset):
         raise ResultError("A source image lacks its SOP Class, SOP Instance or Series UID")
+    return {
+        "ReferencedSOPClassUID": dataset.SOPClassUID,
+        "ReferencedSOPInstanceUID": dataset.SOPInstanceUID,
+        **({"ReferencedFrameNumber": frame_number} if frame_number else {}),
+    }
+
+
+def reference(dataset: Dataset, frame_number: int | None = None) -> Dataset:
+    """A sequence item that points to the instance, or to one of its frames."""
     item = Dataset()
-    item.ReferencedSOPClassUID = dataset.SOPClassUID
-    item.ReferencedSOPInstanceUID = dataset.SOPInstanceUID
+    for keyword, value in _referenced(dataset, frame_number).items():
+        setattr(item, keyword, value)
     return item
+
+
+def packed_reference(dataset: Dataset, frame_number: int | None = None) -> bytes:
+    return b"".join(packed.element(*pair) for pair in _referenced(dataset, frame_number).items())
+
+
+def packed_series(keyword: str, instances: Sequence[Dataset]) -> bytes:
+    """An item that names a series, and lists these instances of it under `keyword`."""
+    listed = packed.sequence(keyword, *map(packed_reference, instances))
+    return listed + packed.element("SeriesInstanceUID", instances[0].SeriesInstanceUID)
 
 
 @dataclass(frozen=True)
@@ -100,12 +120,14 @@ class SourceFrame:
     dataset: Dataset
     frame_number: int | None = None
 
+    @property
+    def referenced_number(self) -> int | None:
+        is_multi_frame = "PerFrameFunctionalGroupsSequence" in self.dataset
+        return (self.frame_number or 1) if is_multi_frame else None
+
     def reference(self) -> Dataset:
         """A sequence item that points to this frame."""
-        item = reference(self.dataset)
-        if "PerFrameFunctionalGroupsSequence" in self.dataset:
-            item.ReferencedFrameNumber = self.frame_number or 1
-        return item
+        return reference(self.dataset, self.referenced_number)
 
     def numbers(self, macro: str, keyword: str) -> list[float]:
         """A numeric attribute from the frame's functional groups, the shared ones or the root."""

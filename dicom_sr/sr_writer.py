@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pydicom import Dataset
 from pydicom.config import disable_value_validation
 
-from dicom_sr import codes
+from dicom_sr import codes, packed
 from dicom_sr.composition_groups import composition_groups
 from dicom_sr.content import (
     CONTEXT,
@@ -22,7 +22,7 @@ from dicom_sr.groups import Groups, series_groups
 from dicom_sr.header import SR, device_uid, write_header
 from dicom_sr.provenance import PRODUCT, Provenance, instance_uid
 from dicom_sr.results import Model, StudyResult
-from dicom_sr.sources import SourceFrame, can_reference, reference, text
+from dicom_sr.sources import SourceFrame, can_reference, packed_series, text
 from dicom_sr.wording import DISCLAIMER, describe_composition, describe_flags
 
 
@@ -62,10 +62,11 @@ def build_sr(
     sr.ReferencedPerformedProcedureStepSequence = []
     referenced = [*datasets, l3_frame.dataset if l3_frame else None, seg]
     if evidence := _hierarchy(result.study_uid, (item for item in referenced if item is not None)):
-        sr.CurrentRequestedProcedureEvidenceSequence = evidence
+        packed.put(sr, "CurrentRequestedProcedureEvidenceSequence", evidence)
     series_uid = provenance.uid("sr")
     if predecessor is not None and predecessor.SOPInstanceUID != instance_uid(series_uid):
-        sr.PredecessorDocumentsSequence = _hierarchy(predecessor.StudyInstanceUID, [predecessor])
+        earlier = _hierarchy(predecessor.StudyInstanceUID, [predecessor])
+        packed.put(sr, "PredecessorDocumentsSequence", earlier)
     models = [model for series in result.series for model in series.models]
     write_header(sr, SR, datasets[0], series_uid, provenance, models)
     sr.StudyInstanceUID = result.study_uid
@@ -115,17 +116,11 @@ def _groups(
             )
 
 
-def _hierarchy(study_uid: str, datasets: Iterable[Dataset]) -> list[Dataset]:
+def _hierarchy(study_uid: str, datasets: Iterable[Dataset]) -> list[bytes]:
     """References by study, series and instance. Headers without their UIDs are left out."""
     by_series: dict[str, dict[str, Dataset]] = {}
     for dataset in filter(can_reference, datasets):
         by_series.setdefault(dataset.SeriesInstanceUID, {})[dataset.SOPInstanceUID] = dataset
-    study = Dataset()
-    study.StudyInstanceUID = study_uid
-    study.ReferencedSeriesSequence = []
-    for series_uid, instances in by_series.items():
-        series = Dataset()
-        series.SeriesInstanceUID = series_uid
-        series.ReferencedSOPSequence = [reference(dataset) for dataset in instances.values()]
-        study.ReferencedSeriesSequence.append(series)
-    return [study] if by_series else []
+    series = [packed_series("ReferencedSOPSequence", [*one.values()]) for one in by_series.values()]
+    study = packed.sequence("ReferencedSeriesSequence", *series)
+    return [study + packed.element("StudyInstanceUID", study_uid)] if series else []

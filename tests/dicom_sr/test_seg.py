@@ -1,3 +1,4 @@
+import highdicom as hd
 import numpy as np
 import pydicom
 import pytest
@@ -129,6 +130,19 @@ def test_a_lossy_source_is_declared(tmp_path):
     frames = classic_frames()
     frames[1].dataset.LossyImageCompression = "01"
     assert assert_encodes(frames, random_labels(frames), tmp_path).LossyImageCompression == "01"
+
+
+def test_highdicom_returns_our_masks_by_source_image_and_as_a_volume(tmp_path):
+    frames = STACKS["shuffled"]()
+    labels = random_labels(frames)
+    labels[1][labels[1] == Tissue.SAT] = 0
+    seg = hd.seg.segread(save(build_seg(frames, labels, COMPOSITION, PROVENANCE), tmp_path))
+    uids = [frame.dataset.SOPInstanceUID for frame in frames]
+    by_source = seg.get_pixels_by_source_instance(uids, combine_segments=True)
+    np.testing.assert_array_equal(by_source, labels)
+    volume = seg.get_volume(combine_segments=True)
+    np.testing.assert_array_equal(volume.array, labels[[2, 0, 3, 1]])
+    assert volume.position == pytest.approx(EVEN_MM[-1])
 
 
 def test_dcmqi_returns_our_masks_in_place(tmp_path):
