@@ -42,7 +42,16 @@ from service.node.peers import (
 )
 
 _DEFAULT_FILE = Path("habitus.toml")
-_PATH_KEYS = {"data_dir", "path", "certificate", "private_key", "ca", "out", "pseudonym_key"}
+_PATH_KEYS = {
+    "data_dir",
+    "path",
+    "certificate",
+    "private_key",
+    "ca",
+    "models_dir",
+    "out",
+    "pseudonym_key",
+}
 _YEAR_SECONDS = 365 * 86400
 
 Seconds = Annotated[float, Field(ge=0, le=_YEAR_SECONDS)]

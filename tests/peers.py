@@ -314,6 +314,7 @@ class NodeProcess(Server):
         self.config.write_text("".join(f"{key} = {_toml(item)}\n" for key, item in values.items()))
         self.command = [sys.executable, "-m", module, "serve", "--config", self.config]
         environment = {key: item for key, item in os.environ.items() if "HABITUS_" not in key}
+        environment["HABITUS_MODELS_DIR"] = os.environ.get("HABITUS_MODELS_DIR", "")
         self.popen = {"cwd": ROOT, "env": environment}
 
     @property

@@ -15,7 +15,7 @@ from tests.node import stand_in
 @pytest.fixture(autouse=True)
 def no_settings_from_outside(monkeypatch):
     for name in [name for name in os.environ if name.startswith("HABITUS_")]:
-        if name != "HABITUS_TEST_DATA":
+        if name not in ("HABITUS_TEST_DATA", "HABITUS_MODELS_DIR"):
             monkeypatch.delenv(name)
 
 

@@ -3,9 +3,11 @@
 import json
 import socket
 import stat
+import time
 
 import pytest
 from pydicom import dcmread, uid
+from pynetdicom.dimse import DIMSEServiceProvider
 
 from service.settings import Settings
 from tests.node.mocks import scripted_pacs, scripted_web
@@ -208,3 +210,19 @@ def test_a_destination_dropped_from_the_settings_leaves_a_visible_debt(run_node,
         habitus("retry", "--data-dir", node.folder.root)
         wait_until(lambda: look(node, "a").state == "done")
     assert delivered(tmp_path / "out") == ["seg.dcm", "sr.dcm"]
+
+
+def test_a_response_is_not_lost_to_pynetdicoms_own_reader(run_node, monkeypatch):
+    """Plays the unlucky order: that reader is not paused, and looks before the sender does."""
+    get_msg = DIMSEServiceProvider.get_msg
+
+    def late(provider, block=False):
+        if block:
+            provider.assoc._reactor_checkpoint.set()
+            time.sleep(0.3)
+        return get_msg(provider, block)
+
+    with scripted_pacs() as pacs, run_node(send_to=[pacs.address]) as node:
+        monkeypatch.setattr(DIMSEServiceProvider, "get_msg", late)
+        assert process(node, "a", [1]).state == "done"
+    assert len(pacs.offered) == 2

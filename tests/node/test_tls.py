@@ -1,15 +1,18 @@
 """TLS in and out, with DCMTK at the other end."""
 
 import socket
+import ssl
 import subprocess
 from types import SimpleNamespace
 
+import httpx
 import pytest
 
 from service.errors import HabitusError
 from service.node.delivery.courier import transport_for
 from service.node.entity import tls_context
 from service.node.peers import DicomDestination, ServerTls, WebhookDestination
+from service.web.server import Dashboard
 from tests.node.images import write_study
 from tests.node.mocks import scripted_web
 from tests.node.support import finish, process
@@ -95,3 +98,11 @@ def test_an_unusable_key_is_named_at_the_start(run_node, keys):
     mismatched = {**keys.node, "private_key": keys.pacs["private_key"]}
     with pytest.raises(HabitusError, match=r"pacs\.key"), run_node(tls=mismatched):
         pass
+
+
+def test_the_dashboard_over_https(run_node, keys):
+    trust = ssl.create_default_context(cafile=keys.node["certificate"])
+    with run_node(http_port=0, http_tls=keys.node) as node, Dashboard(node) as dashboard:
+        answer = httpx.get(dashboard.login_url, verify=trust, trust_env=False, timeout=180)
+    assert dashboard.url.startswith("https://")
+    assert "Secure" in answer.headers["Set-Cookie"]
