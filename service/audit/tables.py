@@ -14,7 +14,7 @@ from dicom_sr import MuscularFat
 from service.audit.rows import COLUMNS, Row
 from service.node import files
 
-_ROW_GROUP = 5000
+_ROW_GROUP = 2000
 _TYPES = {str: pa.string(), float: pa.float64(), int: pa.int64(), date: pa.date32()}
 # Text that a spreadsheet would run as a formula, round, strip of zeros, or turn into a date.
 _NOT_LEFT_ALONE = re.compile(

@@ -188,7 +188,7 @@ def test_pseudonyms_leave_no_identifier_in_the_folder(audit, root, out, tmp_path
     key.write_text("another key, as long")
     audit(root, pseudonym_key=key, out=tmp_path / "other")
     assert table(tmp_path / "other")[0]["patient_id"] != first["patient_id"]
-    with pytest.raises(HabitusError, match="differs in its .*pseudonym key"):
+    with pytest.raises(HabitusError, match=r"differs in its .*pseudonym key"):
         audit(root, pseudonym_key=key)
 
 
@@ -222,11 +222,21 @@ def test_a_worker_that_cannot_start_fails_no_study(audit, root, out):
     assert audit(root).failed == 0
 
 
-def test_format_1_still_opens():
-    """The script is a dump of a real folder. It must never be changed."""
-    with closing(sqlite3.connect(":memory:")) as db:
+def test_an_audit_in_format_1_goes_on(audit, root, out, journal):
+    """`format-1.sql` is a dump of a real audit of this one study. It must never be changed."""
+    write(root, "a", PatientWeight=176)
+    [[part]] = tree.read_chunks(list(tree.walk(root, skip=out)))
+    out.mkdir()
+    with closing(sqlite3.connect(out / "audit.sqlite")) as db, db:
         db.executescript(Path(__file__).with_name("format-1.sql").read_text())
-        assert db.execute("PRAGMA user_version").fetchone() == (1,)
+        # These two follow from where and when the files were written.
+        db.execute("UPDATE about SET value = ? WHERE name = 'source'", [f'"{root.resolve()}"'])
+        db.execute("UPDATE studies SET version = ?", [part.version])
+    write(root, "b")
+
+    assert audit(root).flagged == 1
+    assert analyzed(journal) == ["b"]
+    assert [row["weight_header_kg"] for row in table(out)] == [176, 80]
 
 
 def test_a_newer_format_is_refused(audit, root, out):

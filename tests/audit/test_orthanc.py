@@ -51,7 +51,7 @@ def files(tmp_path_factory):
     for at, (study, header) in enumerate(HEADERS.items()):
         write(folder, study, **{"PatientID": chr(ord("a") + at), "PatientWeight": 90 + at} | header)
     packed = series("mixed", slices=5, PatientID="M", StationName="CT2")
-    write_series(transcoded(packed, uid.JPEG2000Lossless), folder / "mixed")
+    write_series(transcoded(packed, uid.JPEGLSLossless), folder / "mixed")
     write(folder, "mixed", "scout", PatientID="M", StationName="CT2", **LOCALIZER)
     write(folder, "mixed", "coronal", PatientID="M", StationName="CT2", **REFORMAT)
     for at in range(CAP + 3):
@@ -128,7 +128,7 @@ def test_a_wrong_set_up_is_an_error_and_not_a_table_of_failures(audit, pacs, out
         audit(f"{pacs.url}/elsewhere")
     with pytest.raises(HabitusError, match=r"ORTHANC@|PACS"):
         audit(pacs.address, ae_title="STRANGER")
-    with pytest.raises(HabitusError, match="C-MOVE.* NOBODY"):
+    with pytest.raises(HabitusError, match=r"C-MOVE.* NOBODY"):
         audit(pacs.address, move_to=f"NOBODY@{LOOPBACK}:{free_port()}", **day)
     assert not (out / "series.csv").exists()
     assert audit(**pacs.options("move"), **day).failed == 0

@@ -21,6 +21,7 @@ from service.node.delivery.dimse import _configure_socket
 from service.node.delivery.transport import BusyError, RefusedError, UnreachableError
 from service.node.entity import application_entity, tls_context
 from service.node.peers import DicomDestination, ServerTls
+from service.node.wire import reserve_answers
 
 _FIND, _MOVE, _GET = (UID(f"1.2.840.10008.5.1.4.1.2.2.{last}") for last in (1, 2, 3))
 _UNKNOWN_DESTINATION = 0xA801
@@ -130,6 +131,7 @@ class DimseArchive:
             raise UnreachableError(
                 f"{peer.ae_title}@{peer.host}:{peer.port} {how} {self._ae.ae_title}"
             )
+        reserve_answers(association)
         return association
 
 

@@ -29,9 +29,10 @@ STUDY_KEYS = dict.fromkeys(
 
 _ONE_DAY = timedelta(days=1)
 _DAY_SECONDS = 86400
-_ID_CHARACTERS = frozenset(string.ascii_letters + string.digits + string.punctuation + " ") - set(
-    "*?\\,"
-)
+# Without the comma, at which QIDO-RS splits a list.
+_ID_CHARACTERS = {*string.ascii_letters, *string.digits, *string.punctuation, " "} - {","}
+_NOT_LITERAL = set("*?\\")
+_LOOSE = "_%[ "
 # Fewer studies than this, all at one moment, are not taken as the sign of an unannounced cap.
 _LEAST_SILENT_CAP = 50
 # Looking for undated studies takes about a hundred queries for each capful of studies.
@@ -152,35 +153,55 @@ class Search:
 
     def _by_patient(self, period: _Query, unsearched: bool) -> Iterator[Facts]:
         """Unless the period is `unsearched`, only its undated studies can still be missing."""
-        pending, complete = [""], True
+        pending, complete = [("", self._ask(period))], True
         while pending:
-            start = pending.pop()
-            answer = self._ask(replace(period, patient=start and f"{start}*"))
-            yield from answer.matches
-            if not self._is_full(answer):
-                continue
-            ids = [match.get("PatientID", "") for match in answer.matches]
+            start, answer = pending.pop()
+            ids = _ids(answer)
             if not all(one.casefold().startswith(start.casefold()) for one in ids):
-                if start[-1] in "_%[":  # Wildcards to an archive that passes them on to SQL.
-                    continue
                 complete = False  # The archive ignores the ID.
                 break
-            exact = self._ask(replace(period, patient=start)) if start.strip() else Answer(())
-            yield from exact.matches
+            exact = self._ask(replace(period, patient=start)) if start else Answer(())
+            yield from (*answer.matches, *exact.matches)
             # An empty ID starts with nothing, and one patient's studies cannot be told apart.
-            stuck = exact.matches if self._is_full(exact) else []
-            stuck = [*stuck, *(one for one in answer.matches if "PatientID" not in one)]
-            if any(unsearched or day_of(one) is None for one in stuck):
-                complete = False
+            stuck = [one for one in answer.matches if "PatientID" not in one]
+            stuck += exact.matches if self._is_full(exact) else ()
+            complete &= not any(unsearched or day_of(one) is None for one in stuck)
+
             seen = {one[len(start)] for one in ids if len(one) > len(start)}
-            following = (_ID_CHARACTERS | seen) - set("*?\\" if start else "*?\\ ")
-            pending += [start + character for character in sorted(following)]
+            full = {}
+            for character in sorted((_ID_CHARACTERS | seen) - _NOT_LITERAL):
+                if start or character != " ":
+                    longer = self._ask(replace(period, patient=f"{start}{character}*"))
+                    yield from longer.matches
+                    if self._is_full(longer):
+                        full[start + character] = longer
+            pending += _worth_splitting(full)
         if not complete:
             self.gaps.append(
                 f"{_name(period)} may be missing: the archive caps its answers, and too many "
                 "studies share a date, time and patient ID, or lack them. "
                 "Raise the cap, or give a list of the studies."
             )
+
+
+def _ids(answer: Answer) -> list[str]:
+    return [match.get("PatientID", "") for match in answer.matches]
+
+
+def _worth_splitting(full: Mapping[str, Answer]) -> list[tuple[str, Answer]]:
+    """Of the starts whose answers are full, those that are not echoes of another start.
+
+    Archives fill their cap by a loose match that ignores case, or takes some signs as wildcards.
+    """
+    chosen = {
+        start: answer
+        for start, answer in full.items()
+        if any(one.startswith(start) for one in _ids(answer))
+    }
+    for start, answer in full.items():
+        if start[-1] not in _LOOSE and start.casefold() not in map(str.casefold, chosen):
+            chosen[start] = answer
+    return list(chosen.items())
 
 
 def _split_days(query: _Query, days: list[date]) -> list[_Query]:
