@@ -137,7 +137,8 @@ def _shared(
         PixelSpacing=_decimals(_geometry(frames, "PixelMeasuresSequence", "PixelSpacing", 2)[0]),
         SliceThickness=format_number_as_ds(_thickness_mm(frames[0], gaps_mm)),
     )
-    if gaps_mm.size and (step_mm := hd.spatial.get_volume_positions(origins_mm, orientation)[0]):
+    step_mm, _ = hd.spatial.get_volume_positions(origins_mm.tolist(), orientation.tolist())
+    if step_mm and len(frames) > 1:
         measures.SpacingBetweenSlices = format_number_as_ds(float(step_mm))
     plane = _item(ImageOrientationPatient=_decimals(orientation))
     return _item(PixelMeasuresSequence=[measures], PlaneOrientationSequence=[plane])

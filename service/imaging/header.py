@@ -74,7 +74,7 @@ def read_header(frames: Sequence[Dataset]) -> Header:
         contrast_agent=_agreed(_contrast_agent(frame) for frame in frames),
         kvp=_agreed(tags.number(frame, "KVP") for frame in frames) or None,
         tube_current_ma=statistics.median(currents_ma) if currents_ma else None,
-        body_part=_upper(middle, "BodyPartExamined") or None,
+        body_part=_upper(middle, "BodyPartExamined") or _coded_region(middle),
     )
 
 
@@ -85,6 +85,12 @@ def _agreed(values: Iterable[_T]) -> _T | None:
 
 def _upper(dataset: Dataset, keyword: str) -> str:
     return (tags.text(dataset, keyword) or "").upper()
+
+
+def _coded_region(dataset: Dataset) -> str | None:
+    """Where a multi-frame image names the body part."""
+    regions = tags.items(dataset, "AnatomicRegionSequence")
+    return next((_upper(region, "CodeMeaning") for region in regions), "") or None
 
 
 def _quantity(dataset: Dataset, keyword: str) -> tuple[float | None, str]:

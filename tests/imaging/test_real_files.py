@@ -1,5 +1,6 @@
 """Files from real scanners, against SimpleITK and pydicom."""
 
+import highdicom as hd
 import numpy as np
 import pytest
 from pydicom import uid
@@ -51,6 +52,16 @@ def test_tilt_comes_from_the_geometry(data, name, degrees):
     assert stack.layout.tilt_deg == pytest.approx(degrees, abs=0.01)
     assert volume.shape == (512, 512)
     assert volume.z_mm[1] == pytest.approx((stack.affine() @ (1, 255.5, 255.5, 1))[2])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_what_highdicom_converted_to_multi_frame_equals_its_source(data, tmp_path):
+    series = read_series(data / "series/abdomen-ct")[100:104]
+    converted = hd.legacy.LegacyConvertedEnhancedCTImage(series, "2.25.7", 7, "2.25.8", 1)
+    twin, clean = volume_of([converted], tmp_path), volume_of(series, tmp_path)
+    assert twin.stack.header == clean.stack.header
+    np.testing.assert_array_equal(twin.z_mm, clean.z_mm)
+    np.testing.assert_array_equal(slices(twin), slices(clean))
 
 
 def test_a_missing_slice(data):

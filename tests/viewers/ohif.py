@@ -145,6 +145,7 @@ def check_summary(page, summary):
 
 
 def main(dist, images, results, screenshots):
+    screenshots.mkdir(parents=True, exist_ok=True)
     checks = {"sr": check_sr, "seg": check_seg, "summary": check_summary}
     with tempfile.TemporaryDirectory() as folder, Orthanc(folder, dicomweb=True) as pacs:
         pacs.upload(*find_files([images]), *results.glob("*.dcm"))
