@@ -31,11 +31,13 @@ MAX_GROWTH_MB = 10
 
 
 def send_until_acknowledged(port, files, stop):
-    while files and not stop.is_set():
+    while files and not stop.wait(0.5):
+        # Twenty senders that start storescu again and again would starve the restarting node.
+        with socket.socket() as probe:
+            if probe.connect_ex((LOOPBACK, port)):
+                continue
         said = storescu(port, *files, options=["-v"], check=False).stdout
         files = files[said.count("Received Store Response (Success)") :]
-        if files:
-            stop.wait(0.5)
 
 
 def come_and_go(pacs, chance, stop):
@@ -163,6 +165,7 @@ def main():
                 folder / "node",
                 module="tests.node.serve_stand_in",
                 send_to=[pacs.address],
+                dashboard=False,
                 quiet_seconds=1,
                 retry_seconds=0.5,
                 max_retry_seconds=2,

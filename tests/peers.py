@@ -31,10 +31,12 @@ _reservations = []
 
 def wait_until(condition, what="the condition", seconds=DEADLINE_SECONDS):
     """Return the condition's first true value."""
-    deadline = time.monotonic() + seconds
+    started = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        waited = time.monotonic() - started
+        assert waited < seconds, f"gave up waiting for {what}"
+        # A long wait means a busy machine, which frequent looks would only slow further.
+        time.sleep(min(0.05 + waited / 50, 0.5))
     return value
 
 
