@@ -34,6 +34,7 @@ _HARMLESS: list[Any] = [
 
 
 def load(path: Path) -> Any:
+    unsafe: list[str] = []
     with reading(path), path.open("rb") as file, torch.serialization.safe_globals(_HARMLESS):
         try:
             if unsafe := torch.serialization.get_unsafe_globals_in_checkpoint(path):

@@ -34,8 +34,8 @@ _FROM_POINTS = np.array(
     [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]], np.float32
 )
 _TILE, _POINTS = _FROM_POINTS.shape
-# With fewer channels, the transforms cost what they save. With fewer tiles, the larger weights do.
-_LEAST_CHANNELS, _LEAST_TILES = 64, 32
+# With fewer channels, the transforms cost what they save.
+_LEAST_CHANNELS = 64
 
 
 def _tiles(batch: int, sizes: list[int]) -> list[int]:
@@ -47,7 +47,9 @@ def _suits(node: Any) -> bool:
         return False
     batch, channels, *sizes = node.get_input_shape(0)
     plain = set(node.get_strides()) == {1} and set(list(node.get_input_shape(1))[2:]) == {3}
-    return plain and channels >= _LEAST_CHANNELS and np.prod(_tiles(batch, sizes)) >= _LEAST_TILES
+    # The weights grow with the points, which only pays if many tiles share them.
+    shared = np.prod(_tiles(batch, sizes)) >= _POINTS ** len(sizes)
+    return bool(plain and shared and channels >= _LEAST_CHANNELS)
 
 
 def _sources(batch: int, sizes: list[int]) -> NDArray[np.int32]:

@@ -12,6 +12,7 @@ from models.scan import Scan, nearest
 
 # From the sacrum to T8, as body positions: enough for the vertebra model to count from.
 _SLAB_MM = (-130.0, 205.0)
+_SHORTEST_SLAB_MM = 50.0
 
 
 class ActiveModels(BuiltinModels):
@@ -31,4 +32,6 @@ class ActiveModels(BuiltinModels):
         if model is None:
             return super().levels(scan, anatomy)
         low, high = (nearest(scan.z_mm, z) for z in anatomy.positions.z_at(np.array(_SLAB_MM)))
-        return model.levels(Slices.of(scan, range(low, high + 1))) if high > low else Levels()
+        if scan.z_mm[high] - scan.z_mm[low] < _SHORTEST_SLAB_MM:
+            return Levels()
+        return model.levels(Slices.of(scan, range(low, high + 1)))

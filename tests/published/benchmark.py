@@ -2,9 +2,10 @@
 
     HABITUS_TEST_DATA=... python -m tests.published.benchmark WORK_DIR [body-stats] [tissue]
 
-Each side runs in a process of its own, on OMP_NUM_THREADS threads, from an array in memory to its
-answer. `load` is the work that a node does once. TotalSegmentator loads its folds in every call,
-and nnU-Net its weights, so that is in their `run`. Memory is the peak of the whole process.
+Each side runs in a process of its own, on OMP_NUM_THREADS threads, from uncompressed files to its
+answer: NIfTI for TotalSegmentator, DICOM for us. `load` is the work that a node does once.
+TotalSegmentator loads its folds in every call, so that is in its `run`. Memory is the peak of the
+whole process, as Linux counts it.
 """
 
 import json
@@ -19,7 +20,7 @@ from pathlib import Path
 
 import numpy as np
 
-SLICES, STEP_MM = 807, 0.8
+SLICES, STEP_MM, PIXEL_MM = 807, 0.8, 0.74
 
 
 @contextmanager
@@ -32,16 +33,30 @@ def timed(figures, name):
     figures["peak_mb"] = int(peak_kb) // 1024
 
 
-def prepare(work, kind):
-    from models.published.importer import import_model
+def stack_in(folder):
     from service.analysis.selection import SelectionRules, select
     from service.imaging.files import find_files, read_instances
+
+    return select(read_instances(find_files([folder]))[0], SelectionRules()).eligible[0]
+
+
+def prepare(work, kind):
+    """512x512x807 at 0.8 mm for body stats. For tissue, one slice at 0.74 mm, or four tiles."""
+    import nibabel as nib
+
+    from models.published.importer import import_model
+    from tests.dicom_factory import make_series, write_series
     from tests.published import checkpoints
 
     data, folder = Path(os.environ["HABITUS_TEST_DATA"]), work / kind
-    instances, _ = read_instances(find_files([data / "series" / "abdomen-ct"]))
-    hu = select(instances, SelectionRules()).eligible[0].load().astype(np.int16)
-    np.save(work / "hu.npy", hu[np.linspace(0, len(hu) - 1, SLICES).round().astype(int)])
+    hu = stack_in(data / "series" / "abdomen-ct").load().astype(np.int16)
+    if kind == "tissue":
+        np.save(work / "slice.npy", hu[len(hu) // 2][None])
+    elif not (work / "scan.nii").exists():
+        hu = hu[np.linspace(0, len(hu) - 1, SLICES).round().astype(int)]
+        write_series(make_series(hu, spacing_mm=(STEP_MM,) * 2, step_mm=STEP_MM), work / "dicom")
+        image = nib.Nifti1Image(hu.T, np.diag([-STEP_MM, -STEP_MM, STEP_MM, 1]))
+        nib.save(image, work / "scan.nii")
     if folder.exists():
         return
     if kind == "tissue":
@@ -51,47 +66,39 @@ def prepare(work, kind):
     import_model(kind, folder, work / "models")
 
 
-def scan_for(work, kind):
-    """512x512x807 at 0.8 mm for body stats; for tissue, one slice at 0.74 mm, or four tiles."""
-    from models.scan import ArrayScan
-
-    if kind == "tissue":
-        hu = np.array(np.load(work / "hu.npy", mmap_mode="r")[SLICES // 2 :][:1])
-        return ArrayScan(hu, np.zeros(1), (0.74, 0.74))
-    return ArrayScan(np.load(work / "hu.npy"), STEP_MM * np.arange(SLICES), (STEP_MM, STEP_MM))
-
-
 def theirs(work, kind):
-    import nibabel as nib
-
-    scan, figures = scan_for(work, kind), {}
+    figures = {}
     if kind == "tissue":
         from tests.published import references
 
         with timed(figures, "load"):
             predictor = references.predictor(work / kind)
         with timed(figures, "run"):
-            return figures, references.masks(predictor, scan.hu, (5.0, *scan.spacing_mm))[0]
+            hu = np.load(work / "slice.npy")
+            return figures, references.masks(predictor, hu, (5.0, PIXEL_MM, PIXEL_MM))[0]
+    import monai.networks.nets  # noqa: F401  (so that importing it is not timed)
+    import nibabel as nib
     from totalsegmentator.cnn import predict_all_body_stats_with_cnn
 
-    image = nib.Nifti1Image(scan.hu.T, np.diag([-STEP_MM, -STEP_MM, STEP_MM, 1]))
     with timed(figures, "run"):
+        image = nib.load(work / "scan.nii")
         found = predict_all_body_stats_with_cnn(image, "ct", model_dir=work / kind, device="cpu")
     return figures, [found[name]["value"] for name in ("weight", "size", "age")]
 
 
 def ours(work, kind):
     from models.published.imported import Imported
-    from models.published.voxels import Slices
+    from models.scan import ArrayScan
+    from service.analysis.slices import slices_of
 
-    scan, figures = scan_for(work, kind), {}
-    imported = Imported.read(work / "models")
+    figures, imported = {}, Imported.read(work / "models")
     with timed(figures, "load"):
         model = imported.tissue() if kind == "tissue" else imported.body_stats("CT")
     with timed(figures, "run"):
         if kind == "tissue":
+            scan = ArrayScan(np.load(work / "slice.npy"), np.zeros(1), (PIXEL_MM, PIXEL_MM))
             return figures, next(model.segment(scan, [0]))
-        scores = model.scores(Slices.of(scan))
+        scores = model.scores(slices_of(stack_in(work / "dicom")))
     return figures, [scores[name].mean() for name in ("weight", "height", "age")]
 
 

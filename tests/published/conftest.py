@@ -3,9 +3,7 @@ from ipaddress import ip_address
 
 import pytest
 
-from service.analysis.selection import SelectionRules, select
-from service.imaging.files import find_files, read_instances
-from tests.published import checkpoints
+from tests.published import benchmark, checkpoints
 
 
 @pytest.fixture(autouse=True)
@@ -34,10 +32,7 @@ def _loopback_only(monkeypatch):
 
 @pytest.fixture(scope="session")
 def stack_in():
-    def stack(folder):
-        return select(read_instances(find_files([folder]))[0], SelectionRules()).eligible[0]
-
-    return stack
+    return benchmark.stack_in
 
 
 @pytest.fixture(scope="session")

@@ -11,16 +11,19 @@ import dicom_sr
 from models.published import store
 from models.published.body_stats import estimates
 from models.published.description import BodyStatsDescription, Evidence, Intensity
+from models.published.imported import Imported
 from models.published.importer import import_model
 from models.published.paper_errors import margin, paper_errors
 from models.published.targets import OUTPUTS, TRAINING_NAMES, Target, View
 from models.published.vertebrae import Vertebrae, largest_slices
+from models.scan import nearest
 from models.vertebrae import POSITION_MM
 from service.analysis.checks import run_checks
 from service.analysis.settings import AnalysisSettings
 from service.analysis.study import analyze_study, examine_study
 from service.errors import HabitusError
 from service.imaging.header import Header, Vendor
+from service.imaging.volume import Volume
 from tests.dicom_factory import edited, read_series, write_series
 from tests.published import checkpoints
 from tests.published.test_import import threshold_model
@@ -97,7 +100,7 @@ def test_mr_outside_the_models_domain_gets_no_weight(tags, count, reason, both, 
     assert reason in weight.reason
 
 
-def test_ct_takes_its_checks_and_tissues_from_imports(both, data, root, tmp_path):
+def test_ct_takes_its_checks_and_tissues_from_imports(both, data, root, tmp_path, stack_in):
     shutil.copytree(both, root)
     import_model("tissue", threshold_model(tmp_path / "net.onnx"), root)
     output = analyze_study(files(data, "abdomen-ct"), tmp_path / "out", AnalysisSettings())
@@ -112,7 +115,10 @@ def test_ct_takes_its_checks_and_tissues_from_imports(both, data, root, tmp_path
     l3 = series.composition.l3
     assert series.composition.tissue_model.name == "threshold"
     assert (l3.height_m, l3.height_source) == (1.72, "estimate")
-    assert l3.muscle_area_cm2 > 300
+    volume = Volume(stack_in(data / "series" / "abdomen-ct"))
+    [labels] = Imported.read(root).tissue().segment(volume, [nearest(volume.z_mm, l3.z_mm)])
+    expected_cm2 = labels.sum() * np.prod(volume.spacing_mm) / 100
+    assert l3.muscle_area_cm2 == pytest.approx(expected_cm2, abs=0.05)
     assert l3.sat_area_cm2 is l3.muscular_fat_area_cm2 is l3.vat_sat_ratio is None
     assert dicom_sr.read_sr(dcmread(output.objects["sr"])) == output.result
 
