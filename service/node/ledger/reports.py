@@ -8,7 +8,7 @@ from pathlib import Path
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from service.node.folder import DataFolder
-from service.node.ledger.schema import OWED, DeliveryState, State, deliveries, results, studies
+from service.node.ledger.schema import DeliveryState, State, deliveries, results, studies
 
 
 @dataclass(frozen=True)
@@ -45,20 +45,21 @@ def count_studies(db: Connection) -> dict[str, int]:
 
 
 def count_deliveries(db: Connection, configured: Collection[str]) -> dict[str, dict[str, int]]:
-    """Objects by destination and state: for these destinations, and any other that is owed some.
+    """Objects by destination and state, with zeros for the configured destinations.
 
-    One count for each pair is several times quicker than grouping a large ledger.
+    Stepping through the index pair by pair is several times quicker than grouping a large ledger.
     """
-    owed = select(deliveries.c.destination).where(deliveries.c.state.in_(OWED)).distinct()
-
-    def count(name: str, state: DeliveryState) -> int:
-        query = select(func.count()).select_from(deliveries)
-        return db.execute(query.filter_by(destination=name, state=state)).scalar_one()
-
-    return {
-        name: {state: count(name, state) for state in DeliveryState}
-        for name in dict.fromkeys([*configured, *db.scalars(owed)])
-    }
+    nothing: dict[str, int] = dict.fromkeys(DeliveryState, 0)
+    counts = {name: {**nothing} for name in configured}
+    for state in DeliveryState:
+        first = select(func.min(deliveries.c.destination)).where(deliveries.c.state == state)
+        name = db.scalar(first)
+        while name is not None:
+            rows = select(func.count()).select_from(deliveries)
+            count = db.execute(rows.filter_by(state=state, destination=name)).scalar_one()
+            counts.setdefault(name, {**nothing})[state] = count
+            name = db.scalar(first.where(deliveries.c.destination > name))
+    return counts
 
 
 def _studies(
