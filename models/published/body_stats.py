@@ -125,6 +125,6 @@ def estimates(model: BodyStatsDescription, scores: Scores) -> dict[str, Estimate
         trunk_levels = bottom - max(top, VERTEBRAE.index("T1")) + 1
         # For CT the built-in models have already looked for a trunk.
         if model.modality == "MR" and trunk_levels < _LEAST_TRUNK_LEVELS:
-            for target in found.keys() & OF_THE_PATIENT:
-                found[target] = replace(found[target], doubt=_NO_TRUNK)
+            for name in found.keys() & OF_THE_PATIENT:
+                found[name] = replace(found[name], doubt=_NO_TRUNK)
     return {name: replace(estimate, model=model.id) for name, estimate in found.items()}

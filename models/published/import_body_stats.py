@@ -126,7 +126,7 @@ def convert(folder: Path, staged: Path) -> BodyStatsDescription:
             weights = checkpoint.arrays(content["state_dict"], "backbone.")
             outputs = _outputs(settings, len(weights["fc.1.bias"]))
             card = _card(folder, outputs)
-            shape = tuple(settings.get("crop_size") or SHAPES[card.modality])
+            shape: Any = tuple(settings.get("crop_size") or SHAPES[card.modality])
             graph = Graph(weights)
             stride = int(settings.get("resnet3d_stride", 2))
             resnet.trace(

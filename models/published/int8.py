@@ -97,7 +97,8 @@ def _answer(model: Description, folds: Sequence[Fold], scan: Scan | Slices) -> I
     """The outputs' means, or the labels that matter, with 0 for the rest."""
     slices = scan if isinstance(scan, Slices) else Slices.of(scan)
     if isinstance(model, BodyStatsDescription):
-        return np.mean(list(BodyStats(model, folds).scores(slices).values()), axis=1, dtype="f")
+        scores = BodyStats(model, folds).scores(slices)
+        return np.array([one.mean() for one in scores.values()], np.float32)
     if isinstance(model, TissueDescription):
         assert not isinstance(scan, Slices)
         inner = np.linspace(0, len(scan.z_mm) - 1, _SLICES_PER_SCAN + 2)[1:-1].astype(int)

@@ -22,7 +22,10 @@ _RESIDUAL = {"PlainConvUNet": False, "ResidualEncoderUNet": True}
 
 @dataclass(frozen=True)
 class Trained:
-    """`labels` names each class. `axes` is the plans' `transpose_forward`."""
+    """`labels` names each class. `axes` is the plans' `transpose_forward`.
+
+    The tuples are as the files give them, and are checked when they enter a description.
+    """
 
     plans_file: Path
     dataset: str
@@ -30,11 +33,11 @@ class Trained:
     licence: str
     labels: tuple[str, ...]
     reorients: bool
-    axes: tuple[int, ...]
-    spacing_mm: tuple[float, ...]
-    patch: tuple[int, ...]
+    axes: Any
+    spacing_mm: Any
+    patch: Any
     batch: int
-    mirror: tuple[int, ...]
+    mirror: Any
     intensity: Intensity
 
     @property

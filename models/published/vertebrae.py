@@ -70,4 +70,5 @@ class Vertebrae:
             for at, name in enumerate(model.labels)
             if name
         }
-        return largest_slices(areas_mm2, np.linspace(*slices.positions_mm[[0, -1]], len(classes)))
+        low_mm, high_mm = slices.positions_mm[[0, -1]]
+        return largest_slices(areas_mm2, np.linspace(low_mm, high_mm, len(classes)))

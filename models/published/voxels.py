@@ -62,7 +62,7 @@ def _to_ras(array: Image, directions: Values) -> Image:
         order[world] = axis
         left[axis] = left[:, world] = -1
     backwards = [world for world, axis in enumerate(order) if cosines[axis, world] < 0]
-    return np.flip(array.transpose(order), backwards)
+    return np.flip(array.transpose(order), tuple(backwards))
 
 
 def resample(slices: Slices, spacing_mm: float) -> Image:

@@ -109,7 +109,7 @@ def _unjudged(name: str, claim: float | str | None, estimate: Estimate, decimals
         if estimate.confidence is None
         else min(round(estimate.confidence, 3), 0.999),
         reason=estimate.doubt,
-        model=estimate.model and model_of(estimate.model),
+        model=model_of(estimate.model) if estimate.model else None,
     )
 
 

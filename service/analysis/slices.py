@@ -39,4 +39,5 @@ def slices_of(stack: Stack, volume: Volume | None = None) -> Slices:
         frame = stack.frames[index]
         return frame.rescaled(frame.stored())
 
-    return Slices(read, stack.positions_mm, stack.layout.spacing_mm, _directions(stack))
+    row_mm, column_mm = stack.layout.spacing_mm
+    return Slices(read, stack.positions_mm, (row_mm, column_mm), _directions(stack))

@@ -152,9 +152,10 @@ def nnunet_folder(folder, plans, configuration="2d", labels=TISSUES, folds=(5,))
     for fold in folds:
         torch.manual_seed(fold)
         network = unet(plans, configuration, len(labels))
-        # No class is favoured, so that each of them wins somewhere.
+        # No class is favoured, so that each of them wins somewhere. The scores are large, as a
+        # trained network's are: small ones underflow in the corners of nnU-Net's 16-bit sums.
         head = network.decoder.seg_layers[-1]
-        head.weight.data = 8 * (head.weight.data - head.weight.data.mean(dim=1, keepdim=True))
+        head.weight.data = 40 * (head.weight.data - head.weight.data.mean(dim=1, keepdim=True))
         head.bias.data *= 0.1
         flat = configuration == "2d"
         content = {
