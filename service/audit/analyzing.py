@@ -1,9 +1,11 @@
 """Takes the listed studies that have no result yet to the workers, and stores what comes back."""
 
 import shutil
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
@@ -21,12 +23,14 @@ from service.audit.store import State, Store
 from service.audit.studies import Study
 from service.audit.task import Job, Outcome, audit_study, failed_rows
 from service.errors import HabitusError
+from service.logs import log
 from service.node.delivery.transport import UnreachableError
 from service.node.peers import DicomDestination
 from service.workers import WorkerError
 
 # When this many studies could not be fetched, and none could, the set-up is at fault.
 _FAULTS_BEFORE_GIVING_UP = 10
+_LOG_SECONDS = 60
 
 
 class Analyzing:
@@ -36,6 +40,7 @@ class Analyzing:
         self._context, self._job = context, job
         self._listing, self._store, self._pseudonyms = listing, store, pseudonyms
         self._faults: list[str] | None = None if store.has_fetched_any() else []
+        self._logged = time.monotonic()
 
     def pending(self, retry_failed: bool) -> Iterator[Study]:
         settled = {State.DONE} if retry_failed else {State.DONE, State.FAILED}
@@ -94,7 +99,7 @@ class Analyzing:
         if (outcome.fault or crashed) and not self._is_last(attempt):
             return attempt.next(self._context.settings.back_off_seconds(attempt.number))
         self._save(study, outcome.rows, outcome.fault)
-        self._context.progress.advance(self._bar)
+        self._advance()
         if outcome.fault and all(row["status"] != Status.ANALYZED for row in outcome.rows):
             if self._faults is not None:
                 self._faults.append(outcome.fault)
@@ -102,6 +107,15 @@ class Analyzing:
         else:
             self._faults = None
         return None
+
+    def _advance(self) -> None:
+        """Where there is no terminal for the bar, the log shows the progress."""
+        progress = self._context.progress
+        progress.advance(self._bar)
+        if progress.disable and time.monotonic() - self._logged > _LOG_SECONDS:
+            self._logged, bar = time.monotonic(), progress.tasks[-1]
+            left = bar.time_remaining and str(timedelta(seconds=bar.time_remaining))
+            log.info("audit_progress", done=int(bar.completed), studies=bar.total, time_left=left)
 
     def _save(self, study: Study, rows: list[Row], fault: str | None = None) -> None:
         failed = any(row["status"] == Status.FAILED for row in rows)

@@ -1,6 +1,5 @@
 """Fills the listing with the studies that an audit covers."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -19,7 +18,6 @@ from service.audit.sources.search import STUDY_KEYS, Search
 from service.audit.studies import Facts, Study, count_of
 from service.audit.study_list import ACCESSION, UID, Entry
 from service.errors import HabitusError
-from service.logs import describe
 from service.node.delivery.transport import BusyError
 from service.workers import WorkerError
 
@@ -126,14 +124,6 @@ def _sample(listing: Listing, size: int | None, passes: Callable[[Study], bool])
 
 
 def _read_tree(context: Context, listing: Listing, root: Path) -> None:
-    try:
-        os.scandir(root).close()
-    except OSError as error:
-        raise HabitusError(
-            f"Cannot list {root}: {describe(error)}. A source is a folder, AET@HOST:PORT or a URL"
-        ) from None
-    if context.audit.out.resolve() == root.resolve():
-        raise HabitusError("The source is only read, so the audit needs a folder of its own")
     bar = context.progress.add_task("Reading headers", total=None)
 
     def batches() -> Iterator[_Batch]:

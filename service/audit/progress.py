@@ -11,9 +11,9 @@ from rich.progress import (
 )
 
 
-def progress_bar(console: Console | None = None) -> Progress:
+def progress_bar(shown: bool = True) -> Progress:
     """On standard error, if that is a terminal."""
-    console = console or Console(stderr=True)
+    console = Console(stderr=True)
     return Progress(
         TextColumn("{task.description}"),
         BarColumn(),
@@ -23,7 +23,7 @@ def progress_bar(console: Console | None = None) -> Progress:
         TimeRemainingColumn(),
         TextColumn("left"),
         console=console,
-        disable=not console.is_terminal,
+        disable=not (shown and console.is_terminal),
         transient=True,
         refresh_per_second=2,
         # One study can take longer than the default period. Rich keeps 1,000 samples at most.

@@ -25,6 +25,7 @@ from service.audit.folder import AuditFolder
 from service.audit.listing import open_listing
 from service.audit.options import Audit
 from service.audit.pace import Pace
+from service.audit.progress import progress_bar
 from service.audit.pseudonyms import Pseudonyms
 from service.audit.store import open_store
 from service.audit.study_list import read_study_list
@@ -68,15 +69,20 @@ def run_audit(
     An `executor` takes the place of local processes, and stays the caller's to shut down.
     `analyze` and `warm_up` run in the workers, so they must be picklable.
     """
+    _check_folders(audit)
     folder = AuditFolder(audit.out)
     pseudonyms = Pseudonyms.from_file(audit.pseudonym_key)
     wanted = read_study_list(audit.study_list) if audit.study_list else None
     with _explained(folder.root), ExitStack() as stack:
+        if folder.unfinished.exists() and not folder.results.exists():
+            raise HabitusError(f"{folder.unfinished} is not an audit's; give another folder")
         make_folder(folder.root)
         store = stack.enter_context(open_store(folder.results))
         if changed := store.differences(_about(audit, settings, pseudonyms)):
+            # Another key also gives the source another pseudonym.
+            what = "pseudonym key" if "pseudonym key" in changed else " and ".join(changed)
             raise HabitusError(
-                f"{folder.root} holds an audit that differs in its {' and '.join(changed)}; "
+                f"{folder.root} holds an audit that differs in its {what}; "
                 "give the same as before, or another folder"
             )
         make_folder(folder.unfinished)
@@ -113,6 +119,7 @@ def count_studies(
     progress: Progress | None = None,
 ) -> Count:
     """Find the studies, but retrieve nothing and leave the audit's folder alone."""
+    _check_folders(audit)
     wanted = read_study_list(audit.study_list) if audit.study_list else None
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -129,6 +136,19 @@ def count_studies(
         if damaged := len(listing) - studies:
             search.notes.append(f"{damaged} folder(s) hold files that cannot be read.")
         return Count(studies, None if uncounted else images, search)
+
+
+def _check_folders(audit: Audit) -> None:
+    if not isinstance(root := audit.address, Path):
+        return
+    try:
+        os.scandir(root).close()
+    except OSError as error:
+        raise HabitusError(
+            f"Cannot list {root}: {describe(error)}. A source is a folder, AET@HOST:PORT or a URL"
+        ) from None
+    if audit.out.resolve() == root.resolve():
+        raise HabitusError("The source is only read, so the audit needs a folder of its own")
 
 
 def _about(audit: Audit, settings: Settings, pseudonyms: Pseudonyms) -> dict[str, object]:
@@ -184,7 +204,7 @@ def _context(
         slots = _cluster_slots(executor, audit) if isinstance(executor, Cluster) else lambda: count
         pace = Pace(audit, stop or threading.Event(), on_pause)
         if progress is None:
-            progress = Progress(disable=True)
+            progress = progress_bar(shown=False)
         context = Context(audit, settings, executor, slots, pace, progress)
         if isinstance(executor, Cluster) and isinstance(address := audit.address, Path):
             _check_shared(context, address)

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +20,7 @@ _HEADINGS = {
 }
 _DELIMITERS = ",;\t|"
 _UID = re.compile(r"[012](\.\d+){2,}")
-_ROUNDED = re.compile(r"\d[.,]\d+E\+?\d+|\dE\+\d+|\d+[.,]0{1,2}|#+", re.IGNORECASE)
+_ROUNDED = re.compile(r"\d[.,]\d+E\+?\d+|\dE\+\d+|\d+[.,]0{1,2}|\d{1,3}(,\d{3})+|#+", re.IGNORECASE)
 _NO_VALUE = re.compile(r"#?N/?A|NULL|NAN|NONE|-+", re.IGNORECASE)
 _FORMULA = re.compile(r'="(.*)"')
 _MISSING_HEADING = "name a column Accession Number or Study Instance UID"
@@ -91,7 +92,8 @@ def _rows(text: str, delimiter: str) -> Iterator[_Row]:
 
 def _plain(cell: str) -> str:
     """Without invisible marks, and without what people type to keep a number as text."""
-    cell = re.sub("[\u200b-\u200f\u202a-\u202e\u2060\ufeff]", "", cell).strip()
+    cell = re.sub("[\u200b-\u200f\u202a-\u202e\u2060\ufeff]", "", cell)
+    cell = unicodedata.normalize("NFKC", cell).strip()
     formula = _FORMULA.fullmatch(cell)
     return formula[1].strip() if formula else cell.strip("'")
 

@@ -135,9 +135,15 @@ def audit(
     configure_logging(settings.log_level, settings.log_format)
     os.umask(0o077)
     stop = threading.Event()
+
+    def on_signal(number: int, _: object) -> None:
+        stop.set()
+        # A second signal ends the audit at once, which loses no finished study.
+        signal.signal(number, signal.SIG_DFL)
+
     with ExitStack() as stack:
         for number in (signal.SIGINT, signal.SIGTERM):
-            stack.callback(signal.signal, number, signal.signal(number, lambda *_: stop.set()))
+            stack.callback(signal.signal, number, signal.signal(number, on_signal))
         executor = None
         if cluster is not None:
             executor = Cluster(

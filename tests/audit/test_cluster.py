@@ -62,10 +62,15 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_table(audit, root, out, jo
         stack.callback(stop.set)
         running = background.submit(audit, root, {"executor": cluster, "stop": stop})
 
-        [held] = wait_until(lambda: list(journal.glob("ACC-held *")), "the held study")
+        def started(times):
+            assert not running.done(), running.result()
+            return analyzed(journal).count("held") == times
+
+        wait_until(lambda: started(1), "the held study", 3 * DEADLINE_SECONDS)
+        [held] = journal.glob("ACC-held *")
         [busy] = [one for one in workers if str(one.process.pid) == held.name.split()[1]]
         busy.stop(signal.SIGKILL)
-        wait_until(lambda: analyzed(journal).count("held") == 2, "the other worker to take over")
+        wait_until(lambda: started(2), "the other worker to take over", 3 * DEADLINE_SECONDS)
         (journal / "go").touch()
         summary = running.result(DEADLINE_SECONDS)
 

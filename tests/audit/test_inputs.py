@@ -24,6 +24,7 @@ def read(tmp_path, content):
         b"00123\nA-7",
         b"\xef\xbb\xbf00123\r\n\r\n A-7 \r\n00123\r\n",
         b"00123\rA-7\r",
+        "\uff10\uff10123\nA-7\u200b".encode(),
         b"00123;;\nA-7;;\n;;\n",
         b'="00123"\n"A-7"\n#N/A',
         b"'00123\nA-7\xc2\xa0",
@@ -47,6 +48,7 @@ def test_a_rows_uid_comes_before_its_accession_number(tmp_path):
     [
         (b"Accession\nA\n1.23457E+11", "line 3 was reformatted as a number"),
         (b"A\n1,23457E+11", "line 2 was reformatted as a number"),
+        (b'"1,123,456"', "line 1 was reformatted as a number"),
         (b"123456.0", "line 1 was reformatted as a number"),
         (b"Name,ID\nLi,A", "line 1 has several columns; name a column Accession Number"),
         (b"Study UID\n1.2.x", "line 2 does not hold a UID"),

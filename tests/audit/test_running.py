@@ -103,6 +103,12 @@ def test_could_not_run_is_an_error(audit, root, tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(HabitusError, match=r"Cannot write to .*file"):
         audit(root, out=tmp_path / "file")
+    with pytest.raises(HabitusError, match="needs a folder of its own"):
+        audit(root, out=root)
+    assert not any(root.iterdir())
+    (tmp_path / "unfinished").mkdir()
+    with pytest.raises(HabitusError, match="unfinished is not an audit's"):
+        audit(root, out=tmp_path)
 
 
 def test_nothing_is_touched_during_excluded_hours(audit, root, journal, monkeypatch):

@@ -66,7 +66,7 @@ def study(day="20240102", time="101500", patient="P"):
 )
 def test_every_study_is_found(moments, undated, cap, manner):
     moments += [("", "")] * undated
-    headers = [study(*moment, f"{at % 3}-{at}") for at, moment in enumerate(moments)]
+    headers = [study(*moment, f"{at % 3}x{at}") for at, moment in enumerate(moments)]
     assert search(archive(headers, cap, manner)) == (set(range(len(headers))), [])
 
 
@@ -86,6 +86,15 @@ def test_a_small_silent_cap_is_noticed_by_date():
 def test_what_cannot_be_split_is_reported():
     found, [gap] = search(archive([study()] * 5, 3, "says"))
     assert len(found) == 3 and gap.startswith("Studies of 2024-01-02 may be missing")
+
+
+@pytest.mark.parametrize("unmatched", [["StudyDate"], ["StudyTime"], ["StudyTime", "PatientID"]])
+def test_an_archive_that_finds_nothing_for_a_key_loses_no_study_silently(unmatched):
+    working = archive([study(time=f"1{at}0000", patient=f"{at}") for at in range(6)], 3, "says")
+    found, gaps = search(
+        lambda keys: Answer(()) if any(map(keys.get, unmatched)) else working(keys)
+    )
+    assert (len(found), bool(gaps)) == ((3, True) if "PatientID" in unmatched else (6, False))
 
 
 def test_an_archive_without_a_cap_is_asked_little():

@@ -28,6 +28,7 @@ STUDY_KEYS = dict.fromkeys(
 )
 
 _ONE_DAY = timedelta(days=1)
+_EARLY, _LATE = date(1980, 1, 1), date(2100, 1, 1)
 _DAY_SECONDS = 86400
 # Without the comma, at which QIDO-RS splits a list.
 _ID_CHARACTERS = {*string.ascii_letters, *string.digits, *string.punctuation, " "} - {","}
@@ -47,6 +48,9 @@ class _Query:
     last: date | None = None
     seconds: tuple[int, int] | None = None
     patient: str = ""
+
+    def holds(self, day: date) -> bool:
+        return (self.first or day) <= day <= (self.last or day)
 
     def keys(self) -> dict[str, str]:
         days = [day.isoformat().replace("-", "") if day else "" for day in (self.first, self.last)]
@@ -111,19 +115,21 @@ class Search:
         return answer
 
     def _by_date(self, widest: Answer) -> Iterator[Facts]:
-        pending = [self._widest]
+        pending, known = [self._widest], set[date]()
         while pending:
             query = pending.pop()
             answer = widest if query is self._widest else self._ask(query)
             yield from answer.matches
-            if not self._is_full(answer):
-                self._settled += len(answer.matches)
-                continue
             days = [day for match in answer.matches if (day := day_of(match))]
-            if any(not (query.first or day) <= day <= (query.last or day) for day in days):
-                self._crowded.append((self._widest, True))  # The archive ignores the dates.
+            known.update(days)
+            full = self._is_full(answer)
+            ignored = full and not all(map(query.holds, days))
+            if ignored or (_is_empty(answer) and any(map(query.holds, known))):
+                self._crowded.append((self._widest, True))  # The archive cannot match dates.
                 return
-            if query.first and query.first == query.last:
+            if not full:
+                self._settled += len(answer.matches)
+            elif query.first and query.first == query.last:
                 yield from self._by_time(query, answer)
             elif answer.matches and not days and query != _Query():
                 self._crowded.append((self._widest, True))  # Undated studies match any period.
@@ -132,7 +138,7 @@ class Search:
                 pending += _split_days(query, days)
 
     def _by_time(self, day: _Query, whole: Answer) -> Iterator[Facts]:
-        pending = [day]
+        pending, known = [day], set[int]()
         while pending:
             query = pending.pop()
             answer = whole if query is day else self._ask(query)
@@ -140,9 +146,11 @@ class Search:
             seconds = [_second_of(match) for match in answer.matches]
             low, high = query.seconds or (0, _DAY_SECONDS)
             inside = [second for second in seconds if second is not None and low <= second <= high]
-            if not self._is_full(answer):
+            known.update(inside)
+            lost = _is_empty(answer) and any(low < second < high for second in known)
+            if not self._is_full(answer) and not lost:
                 self._settled += len(seconds)
-            elif len(inside) < len(seconds) or high - low <= 1:
+            elif lost or len(inside) < len(seconds) or high - low <= 1:
                 self._crowded.append((day, True))
                 return
             else:
@@ -168,20 +176,27 @@ class Search:
             complete &= not any(unsearched or day_of(one) is None for one in stuck)
 
             seen = {one[len(start)] for one in ids if len(one) > len(start)}
+            complete &= not seen & _NOT_LITERAL
             full = {}
             for character in sorted((_ID_CHARACTERS | seen) - _NOT_LITERAL):
                 if start or character != " ":
                     longer = self._ask(replace(period, patient=f"{start}{character}*"))
                     yield from longer.matches
+                    # A study that was just seen must match, or the archive has no wildcards.
+                    complete &= not (character in seen and _is_empty(longer))
                     if self._is_full(longer):
                         full[start + character] = longer
             pending += _worth_splitting(full)
         if not complete:
             self.gaps.append(
-                f"{_name(period)} may be missing: the archive caps its answers, and too many "
-                "studies share a date, time and patient ID, or lack them. "
+                f"{_name(period)} may be missing: the archive caps its answers, and the search "
+                "could not be narrowed enough by date, time or patient ID. "
                 "Raise the cap, or give a list of the studies."
             )
+
+
+def _is_empty(answer: Answer) -> bool:
+    return not (answer.matches or answer.cut)
 
 
 def _ids(answer: Answer) -> list[str]:
@@ -209,8 +224,9 @@ def _split_days(query: _Query, days: list[date]) -> list[_Query]:
     if days:
         middle = statistics.median_low(days)
     else:
-        last = query.last or max(date.today(), query.first or date.min)
-        first = query.first or min(date(1990, 1, 1), last)
+        # With nothing to go by, halve the years in which CT and MR were stored, and then the rest.
+        last = query.last or (date.max if (query.first or date.min) >= _LATE else _LATE)
+        first = query.first or (date.min if last <= _EARLY else _EARLY)
         middle = first + (last - first) // 2
     parts = [_Query(middle, middle)]
     if middle > (query.first or date.min):

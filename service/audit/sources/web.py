@@ -1,11 +1,13 @@
 """A PACS by DICOMweb: QIDO-RS and WADO-RS."""
 
 import io
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import requests
 from dicomweb_client.api import DICOMwebClient
@@ -20,6 +22,7 @@ from service.node.delivery.transport import BusyError, UnreachableError
 from service.node.peers import DicomWebDestination
 
 _PAGE = 500
+_NEEDLESS_ESCAPE = re.compile("%(2[14789AF]|3A|40)")
 _AS_STORED = (("application/dicom", "*"),)
 _NOT_DICOMWEB = "The answer is not DICOMweb; check the URL"
 
@@ -38,7 +41,7 @@ class WebArchive(DicomWebTransport):
         self._http.params = query
         self._client = DICOMwebClient(
             root.removesuffix("/studies"),
-            session=_OwnHost(self._http),  # type: ignore[arg-type]
+            session=_PlainRequests(self._http),  # type: ignore[arg-type]
             timeout=destination.timeout_seconds,
         )
         self._client.set_http_retry_params(retry=False)
@@ -120,14 +123,19 @@ class WebArchive(DicomWebTransport):
             raise BusyError("The server's answer cannot be decoded") from None
 
 
-class _OwnHost:
-    """The client sets a Host header without the port, which misleads proxies and virtual hosts."""
+class _PlainRequests:
+    """Undoes two habits of the client.
+
+    Its Host header lacks the port, which misleads proxies. And it escapes signs that a query may
+    hold as they are, such as the wildcard, for which Orthanc then finds nothing.
+    """
 
     def __init__(self, session: requests.Session) -> None:
         self._session = session
 
     def get(self, url: str, headers: dict[str, str], **options: Any) -> requests.Response:
         headers.pop("Host", None)
+        url = _NEEDLESS_ESCAPE.sub(lambda escape: unquote(escape[0]), url)
         return self._session.get(url, headers=headers, **options)
 
 
