@@ -7,7 +7,6 @@ from typing import TypeVar
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from models.published.description import Intensity, TissueDescription
 from models.published.engine import Fold
@@ -32,6 +31,8 @@ def _settled(intensity: Intensity, scan: Scan) -> Intensity:
 
 def _cubic(image: Image, shape: Sequence[int]) -> Image:
     """A cubic spline that keeps the outer edges in place and does not overshoot."""
+    from scipy import ndimage  # slow to import, and most studies never get here
+
     resized = ndimage.zoom(image, np.divide(shape, image.shape), mode="nearest", grid_mode=True)
     return np.asarray(np.clip(resized, image.min(), image.max()), np.float32)
 
