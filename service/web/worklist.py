@@ -159,7 +159,10 @@ def _conditions(choice: Filter) -> Iterator[ColumnElement[bool]]:
         yield studies.c.id.in_(flagged)
     if choice.scanner:
         yield studies.c.scanner == choice.scanner
-    if choice.state:
+    if choice.state == State.DONE:
+        # Nearly all are. As an expression, this keeps SQLite from taking them by state and sorting.
+        yield studies.c.state.concat("") == State.DONE
+    elif choice.state:
         yield studies.c.state.in_(STATE_GROUPS.get(choice.state, [choice.state]))
     if choice.date_from or choice.date_to:
         days = (choice.date_from or date.min, choice.date_to or date.max)
