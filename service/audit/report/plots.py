@@ -61,6 +61,7 @@ def style() -> Iterator[None]:
 
 
 def _panels(count: int, row_inches: float, columns: int = _COLUMNS) -> tuple[Figure, list[Axes]]:
+    columns = min(columns, count)
     rows = math.ceil(count / columns)
     figure = Figure(figsize=(_WIDTH_INCHES, rows * row_inches), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, at + 1) for at in range(count)]
@@ -128,7 +129,7 @@ def over_time(rates: Rates, periods: Periods, verdict: str) -> str | None:
         axes.set_ylim(0, min(max(np.nan_to_num(shares).max() * 1.15, 0.05), 1))
         axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        periods.label(axes, 4)
+        periods.label(axes, 12 // min(len(fields), _COLUMNS))
     return _url(figure)
 
 
@@ -162,9 +163,8 @@ def header_against_estimate(agreement: Agreement) -> str | None:
     names = [name for name in CHECKS if any(name == key[0] for key in agreement.points)]
     if not names:
         return None
-    columns = min(len(names), _COLUMNS)
-    figure, panels = _panels(len(names), 4.0, columns)
-    figure.set_figwidth(min(5.0 * columns, _WIDTH_INCHES))
+    figure, panels = _panels(len(names), 4.0)
+    figure.set_figwidth(min(5.0 * len(names), _WIDTH_INCHES))
     for name, axes in zip(names, panels, strict=True):
         everything = []
         for verdict, colour in ((Verdict.PLAUSIBLE, _BLUE), (Verdict.IMPLAUSIBLE, _ORANGE)):
