@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from models.regions import Image, Labels, Region
 
 PIXEL_MM = 1.5
-OUTLINE_PIXEL_MM = 3.0
-OUTLINE_SHAPE = (128, 160)
-_OUTLINE_REGIONS = np.arange(Region.SUBCUTANEOUS, Region.ARM, dtype=np.uint8)[:, None, None]
+OUTLINE_PIXEL_MM = 4.0
+OUTLINE_SHAPE = (96, 120)
+_ONE_HOT = np.eye(len(Region), dtype=np.float32)[:, Region.SUBCUTANEOUS : Region.ARM].copy()
 
 
 def to_grid(hu: Image, spacing_mm: tuple[float, float]) -> Image:
@@ -43,4 +43,4 @@ def outline(regions: Labels, distortion: NDArray[Any] | None = None) -> Labels:
 
 def one_hot(outlines: Labels) -> Image:
     """[slice, row, column] to [slice, region, row, column]. Arms read as background."""
-    return np.asarray(outlines[:, None] == _OUTLINE_REGIONS, np.float32)
+    return _ONE_HOT.take(outlines, axis=0).transpose(0, 3, 1, 2)

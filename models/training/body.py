@@ -81,10 +81,10 @@ def _with_faults(maps: Labels, brush: Brush) -> Labels:
         before, after = mistakes[brush.rng.integers(len(mistakes))]
         maps[(maps == before) & (brush.field(2) > brush.between(1.2, 2.5))] = after
     if brush.chance(0.3):
-        x = brush.columns - OUTLINE_SHAPE[1] / 2 - brush.between(-5, 5)
-        y = brush.rows - OUTLINE_SHAPE[0] / 2 - brush.between(-7, 7)
+        x = brush.columns - OUTLINE_SHAPE[1] / 2 - brush.between(-4, 4)
+        y = brush.rows - OUTLINE_SHAPE[0] / 2 - brush.between(-5, 5)
         reach = np.hypot(x, y) if brush.chance(0.6) else np.maximum(abs(x), abs(y))
-        maps[reach > brush.between(48, 68)] = 0
+        maps[reach > brush.between(36, 51)] = 0
     return maps
 
 

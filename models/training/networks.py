@@ -121,7 +121,7 @@ class BodyNet(nn.Module):
             conv(96, 96, 2),
             nn.Flatten(),
             nn.Dropout(0.15),
-            nn.Linear(96 * 4 * 5, 192, bias=False),
+            nn.Linear(96 * 3 * 4, 192, bias=False),
             nn.BatchNorm1d(192),
             nn.ReLU(),
         )

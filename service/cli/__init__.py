@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from service.cli import analyze, audit, demo, evaluate, node, train
+from service.cli import analyze, audit, demo, evaluate, models, node, read, train
 from service.errors import HabitusError
 
 app = typer.Typer(
@@ -19,12 +19,14 @@ for command in (
     node.serve,
     analyze.analyze,
     audit.audit,
+    read.read,
     node.status,
     node.retry,
     node.discard,
     node.echo,
 ):
     app.command()(command)
+app.add_typer(models.app, name="models")
 app.add_typer(train.app, name="train")
 app.add_typer(evaluate.app, name="evaluate")
 
