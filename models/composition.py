@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from models.regions import Image, Labels, TissueLabel, Values
@@ -31,13 +32,12 @@ class Amounts:
 
 
 def areas(labels: Labels, hu: Image, spacing_mm: tuple[float, float]) -> Amounts:
-    pixel_cm2 = spacing_mm[0] * spacing_mm[1] / 100
-    inside = labels > 0
-    found = labels[inside]
-    return Amounts(
-        np.bincount(found, minlength=_COUNT) * pixel_cm2,
-        np.bincount(found, hu[inside], _COUNT) * pixel_cm2,
-    )
+    size, hu_sum = np.zeros((2, _COUNT))
+    for tissue in TissueLabel:
+        mask = (labels == np.uint8(tissue)).view(np.uint8)
+        size[tissue] = cv2.countNonZero(mask) * spacing_mm[0] * spacing_mm[1] / 100
+        hu_sum[tissue] = cv2.mean(hu, mask)[0] * size[tissue]
+    return Amounts(size, hu_sum)
 
 
 def volumes(slices: Sequence[Amounts], z_mm: Values) -> Amounts:

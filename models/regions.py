@@ -39,24 +39,18 @@ class TissueLabel(IntEnum):
     MUSCULAR_FAT = 4
 
 
-def _by_region(labels: dict[Region, TissueLabel]) -> Labels:
-    return np.array([labels.get(region, 0) for region in Region], np.uint8)
-
-
-_IF_FAT = _by_region(
-    {
-        Region.SUBCUTANEOUS: TissueLabel.SAT,
-        Region.ABDOMEN: TissueLabel.VAT,
-        Region.MUSCLE: TissueLabel.MUSCULAR_FAT,
-    }
-)
+_TISSUES = {
+    TissueLabel.MUSCLE: (Region.MUSCLE, MUSCLE_HU),
+    TissueLabel.SAT: (Region.SUBCUTANEOUS, FAT_HU),
+    TissueLabel.VAT: (Region.ABDOMEN, FAT_HU),
+    TissueLabel.MUSCULAR_FAT: (Region.MUSCLE, FAT_HU),
+}
 
 
 def tissues(regions: Labels, hu: Image) -> Labels:
-    """Label each pixel whose region and HU both fit a tissue. Arms get no label."""
-    hu = np.rint(hu)
-    labels = _IF_FAT[regions] * ((hu >= FAT_HU[0]) & (hu <= FAT_HU[1]))
-    labels[(regions == Region.MUSCLE) & (hu >= MUSCLE_HU[0]) & (hu <= MUSCLE_HU[1])] = (
-        TissueLabel.MUSCLE
-    )
+    """Label each pixel whose region and HU, rounded, both fit a tissue. Arms get no label."""
+    fits = {ends: (hu >= ends[0] - 0.5) & (hu < ends[1] + 0.5) for ends in (MUSCLE_HU, FAT_HU)}
+    labels = np.zeros_like(regions)
+    for label, (region, ends) in _TISSUES.items():
+        labels += ((regions == np.uint8(region)) & fits[ends]).view(np.uint8) * np.uint8(label)
     return labels

@@ -1,7 +1,8 @@
 """Tissue labels for a run of slices, on the scan's own grid."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -10,12 +11,14 @@ from models.builtin.tissue import TissueModel
 from models.composition import Amounts, areas
 from models.grid import to_grid
 from models.hazards import Hazards, find_hazards
-from models.regions import Labels
-from models.scan import Scan
+from models.regions import Labels, Values, tissues
+from models.scan import Scan, every, nearest
 
 # The HU ranges sit about 70 HU from the middle of muscle and of fat. Above this much noise,
 # pixels of one start to cross into the range of the other.
 NOISY_HU = 28.0
+# One pixel of the network's grid: the regions hardly move over this distance.
+_SHARED_MM = 1.5
 
 
 @dataclass(frozen=True)
@@ -26,17 +29,41 @@ class Labelled:
     hazards: Hazards
 
 
+def _anchors(z_mm: Values, indices: Sequence[int], exact: Collection[int]) -> list[int]:
+    """For each slice, the one whose regions it takes: itself, unless the slices are very thin."""
+    spaced = np.array(every(z_mm, 2 * _SHARED_MM))
+    closest = (int(spaced[nearest(z_mm[spaced], z_mm[index])]) for index in indices)
+    return [
+        index if index in exact or abs(z_mm[anchor] - z_mm[index]) > _SHARED_MM else anchor
+        for index, anchor in zip(indices, closest, strict=True)
+    ]
+
+
 def label_slices(
-    scan: Scan, model: TissueModel, indices: Sequence[int], noise_hu: float
+    scan: Scan,
+    model: TissueModel,
+    indices: Sequence[int],
+    noise_hu: float,
+    exact: Collection[int] = (),
 ) -> Iterator[Labelled]:
-    """A noisy scan is smoothed before the HU ranges apply. Densities use the pixels as they are."""
+    """A noisy scan is smoothed before the HU ranges apply. Densities use the pixels as they are.
+
+    Thin slices share their regions, but each has its own HU. The `exact` ones never share.
+    """
     sigma_mm = 0.0 if noise_hu <= NOISY_HU else min(0.75 * np.sqrt(noise_hu / NOISY_HU), 1.5)
     sigma_y, sigma_x = (sigma_mm / mm for mm in scan.spacing_mm)
-    scan.prefetch(indices)
-    for index in indices:
-        hu = scan.slice(index)
+
+    @lru_cache(maxsize=2)
+    def regions_at(anchor: int) -> tuple[Labels, Hazards]:
+        hu = scan.slice(anchor)
         found = model.segment(to_grid(hu, scan.spacing_mm))
+        hazards = find_hazards(found.regions, hu, scan.measured(anchor), scan.spacing_mm)
+        return found.measured_regions(hu.shape), hazards
+
+    scan.prefetch(indices)
+    for index, anchor in zip(indices, _anchors(scan.z_mm, indices, exact), strict=True):
+        hu = scan.slice(index)
+        regions, hazards = regions_at(anchor)
         smooth = cv2.GaussianBlur(hu, (0, 0), sigma_x, sigmaY=sigma_y) if sigma_mm else hu
-        labels = found.tissues(np.asarray(smooth, np.float32))
-        hazards = find_hazards(found.regions, hu, scan.measured(index), scan.spacing_mm)
+        labels = tissues(regions, np.asarray(smooth, np.float32))
         yield Labelled(index, labels, areas(labels, hu, scan.spacing_mm), hazards)

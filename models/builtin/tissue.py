@@ -1,4 +1,4 @@
-"""The tissue network: one CT slice to body regions, and from those to tissues."""
+"""The tissue network: one CT slice to body regions."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from models.regions import AIR_HU, Image, Labels, Mask, Region, tissues
+from models.regions import AIR_HU, Image, Labels, Mask, Region
 from models.runtime import Network
 
 _MULTIPLE = 32
@@ -25,11 +25,11 @@ class Segmented:
     regions: Labels
     margins: Image
 
-    def tissues(self, hu: Image) -> Labels:
-        """Tissue labels on the grid of `hu`, the slice that was segmented."""
-        planes = cv2.split(cv2.resize(self.margins, hu.shape[::-1], interpolation=cv2.INTER_LINEAR))
-        regions, lead = _strongest(np.asarray(planes))
-        return tissues((regions + np.uint8(Region.SUBCUTANEOUS)) * (lead > 0), hu)
+    def measured_regions(self, shape: tuple[int, ...]) -> Labels:
+        """The regions that have a tissue, on the grid of the slice that was segmented."""
+        planes = np.array([cv2.resize(one, shape[::-1]) for one in self.margins])
+        regions, lead = _strongest(planes)
+        return np.asarray((regions + np.uint8(Region.SUBCUTANEOUS)) * (lead > 0), np.uint8)
 
 
 def _strongest(scores: Image) -> tuple[Labels, Image]:
@@ -86,9 +86,9 @@ class TissueModel:
         inner[strays & (inner != Region.ARM)] = Region.BACKGROUND
 
         rest = np.maximum(logits[0], logits[_MEASURED[-1] + 1 : Region.ARM].max(axis=0))
-        lead = np.moveaxis(logits[_MEASURED[0] : _MEASURED[-1] + 1] - rest, 0, -1)
-        lead[strays | (inner == Region.ARM)] = -10
+        lead = logits[_MEASURED[0] : _MEASURED[-1] + 1] - rest
+        np.copyto(lead, -10, where=strays | (inner == Region.ARM))
         regions = np.zeros(hu.shape, np.uint8)
-        margins = np.full((*hu.shape, len(_MEASURED)), -10, np.float32)
-        regions[box], margins[box] = inner, lead
+        margins = np.full((len(_MEASURED), *hu.shape), -10, np.float32)
+        regions[box], margins[:, *box] = inner, lead
         return Segmented(regions, margins)

@@ -116,10 +116,17 @@ def _with_cut_offs(l3: SliceMeasures, name: cut_offs.CutOffs, checked: Checked) 
 
 
 def _label(
-    volume: Volume, wanted: range, models: ActiveModels, noise_hu: float, counting: MuscularFat
+    volume: Volume,
+    landmarks: Landmarks,
+    models: ActiveModels,
+    noise_hu: float,
+    settings: AnalysisSettings,
 ) -> tuple[dict[int, Labelled], _Rules]:
     """An imported model gives the labels. The built-in one still finds what can spoil them."""
-    slices = {one.index: one for one in label_slices(volume, models.tissue, wanted, noise_hu)}
+    wanted = range(len(volume.z_mm)) if settings.all_slices else landmarks.span
+    counting, exact = settings.muscular_fat, landmarks.indices.values()
+    labelled = label_slices(volume, models.tissue, wanted, noise_hu, exact)
+    slices = {one.index: one for one in labelled}
     model = models.imported.tissue() if wanted else None
     if model is None:
         return slices, _Rules(counting, frozenset(), (_SMOOTHED,) if noise_hu > NOISY_HU else ())
@@ -140,8 +147,7 @@ def measure(
     settings: AnalysisSettings,
 ) -> Measured:
     noise_hu = float(checked.builtin["noise"].value or 0)
-    wanted = range(len(volume.z_mm)) if settings.all_slices else landmarks.span
-    slices, rules = _label(volume, wanted, models, noise_hu, settings.muscular_fat)
+    slices, rules = _label(volume, landmarks, models, noise_hu, settings)
     rules = replace(rules, notes=(*landmarks.notes, *rules.notes))
     reasons = list(landmarks.absent.values())
 

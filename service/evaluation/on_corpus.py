@@ -69,7 +69,9 @@ def saros_masks(
     regions, z_mm = native_regions(saros, case_id)
     indices = [nearest(volume.z_mm, one) for one in z_mm]
     noise_hu = float(seen.estimates["noise"].value or 0)
-    found = np.array([one.labels for one in label_slices(volume, models.tissue, indices, noise_hu)])
+    found = np.array(
+        [one.labels for one in label_slices(volume, models.tissue, indices, noise_hu, indices)]
+    )
     ignored = regions == IGNORE
     truth = tissues(regions * ~ignored, np.array([volume.slice(index) for index in indices]))
     pixel_cm2 = float(np.prod(volume.spacing_mm)) / 100
