@@ -26,8 +26,8 @@ from tests.node.images import make_uid, write_study
 from tests.peers import LOOPBACK, NodeProcess, Orthanc, storescu, wait_until
 
 IMAGES = 20
-CALM_ROUNDS = 5
 MAX_GROWTH_MB = 10
+UNDER_WAY = ("receiving", "analyzing", "delivering")
 
 
 def send_until_acknowledged(port, files, stop):
@@ -56,12 +56,16 @@ def kill(node):
     wait_until(lambda: all(map(ended, children)), "the workers to die with the node")
 
 
-def at_work(node):
-    time.sleep(0.3)
-    if not node.ready():
-        return False
-    states = {study.state for study in node.studies()}
-    return "analyzing" in states or "queued" not in states
+def await_a_new_result(node):
+    def results():
+        return sum(study.result_number or 0 for study in node.studies())
+
+    def progressed():
+        time.sleep(0.3)
+        return results() > before or all(study.state in FINAL for study in node.studies())
+
+    before = results()
+    wait_until(progressed, "the analysis to resume", seconds=600)
 
 
 def settle(node, count):
@@ -89,7 +93,7 @@ def storm(node, pacs, sources, options):
                     ]
                 # On a busy machine, a kill timed from the start would never get past the start.
                 if chance.random() < 0.5:
-                    wait_until(lambda: at_work(node), "the analysis to resume", seconds=600)
+                    await_a_new_result(node)
                 time.sleep(chance.uniform(0, chance.choice([1, 8])))
                 kill(node)
                 caught.update({study.state.value for study in node.studies()} - {"done"})
@@ -102,13 +106,14 @@ def storm(node, pacs, sources, options):
     print(f"{options.kills} kills and {outages.result()} PACS outages")
     print(f"Kills that caught a study in each state: {dict(caught)}")
     settle(node, len(sources))
+    return caught
 
 
 def calm_phase(node, scratch, sources, options):
     """The node's resident MB after each round of studies and bare connections."""
     sizes = []
-    for round_ in range(CALM_ROUNDS):
-        names = [f"calm-{round_}-{n}" for n in range(max(options.studies // CALM_ROUNDS, 1))]
+    for round_ in range(options.rounds):
+        names = [f"calm-{round_}-{n}" for n in range(max(options.studies // options.rounds, 1))]
         new = {make_uid(name): write_study(scratch, name, range(IMAGES)) for name in names}
         with ThreadPoolExecutor(options.senders) as senders:
             list(senders.map(lambda files: storescu(node.port, *files), new.values()))
@@ -151,6 +156,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in {"senders": 20, "studies": 200, "kills": 50, "seed": 1}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--rounds", type=int, default=5, help="of the calm phase; 0 leaves it out")
     parser.add_argument("--folder", type=Path, help="work here, and keep the files and logs")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
@@ -171,11 +177,12 @@ def main():
                 max_retry_seconds=2,
             ) as node,
         ):
-            storm(node, pacs, sources, options)
+            caught = storm(node, pacs, sources, options)
             sizes = calm_phase(node, folder / "in", sources, options)
             faults = audit(node, pacs, sources)
+    faults += [f"no kill caught a study {state}" for state in UNDER_WAY if not caught[state]]
     print(f"Resident MB after each calm round: {sizes}")
-    if sizes[-1] - sizes[0] > MAX_GROWTH_MB:
+    if sizes and sizes[-1] - sizes[0] > MAX_GROWTH_MB:
         faults.append(f"memory grew by more than {MAX_GROWTH_MB} MB")
     print(*faults, "FAILED" if faults else "PASSED", sep="\n")
     sys.exit(bool(faults))
