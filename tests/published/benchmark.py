@@ -107,10 +107,15 @@ def apart(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def main(work, kinds):
-    work.mkdir(parents=True, exist_ok=True)
+def offline(work):
+    """Keep TotalSegmentator on the CPU, with its usage reporting off."""
     os.environ |= {"TOTALSEG_HOME_DIR": str(work), "CUDA_VISIBLE_DEVICES": ""}
     (work / "config.json").write_text('{"send_usage_stats": false}')
+
+
+def main(work, kinds):
+    work.mkdir(parents=True, exist_ok=True)
+    offline(work)
     for kind in kinds:
         apart(prepare, work, kind)
         (slow, expected), (fast, found) = apart(theirs, work, kind), apart(ours, work, kind)
