@@ -29,7 +29,7 @@ def aorta_hu(survey: Survey) -> float | None:
     usable = (position_mm > _AORTA_MM[0]) & (position_mm < _AORTA_MM[1])
     values = [
         _brightest_lumen(survey.hu[at], survey.regions[at], anatomy.canal[at])
-        for at in np.flatnonzero(usable & np.isfinite(anatomy.canal[:, 0]))
+        for at in np.flatnonzero(usable & np.isfinite(anatomy.canal[:, 0])).tolist()
     ]
     found = [value for value in values if value > 0]
     return float(np.median(found)) if len(found) >= 4 else None

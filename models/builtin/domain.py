@@ -36,7 +36,7 @@ def core_cm2(anatomy: Anatomy, slices: Mask) -> float:
 
 
 def _fat_share(survey: Survey, slices: Mask) -> float:
-    body = [survey.hu[at][survey.regions[at] > 0] for at in np.flatnonzero(slices)]
+    body = [survey.hu[at][survey.regions[at] > 0] for at in np.flatnonzero(slices).tolist()]
     return float(np.median([((hu >= FAT_HU[0]) & (hu <= FAT_HU[1])).mean() for hu in body]))
 
 
@@ -54,7 +54,7 @@ def outside_domain(survey: Survey) -> str | None:
     trunk = trunk_slices(anatomy)
     if length_mm(anatomy, trunk) < LEAST_TRUNK_MM:
         return "Too little of the chest or abdomen is in view, as in a head, neck or limb scan"
-    hazards = [survey.hazards[at] for at in np.flatnonzero(trunk)]
+    hazards = [survey.hazards[at] for at in np.flatnonzero(trunk).tolist()]
     if np.median([one.deep_cut_mm for one in hazards]) > _MOST_DEEP_CUT_MM:
         return "The field of view cuts off much of the trunk"
     spine = trunk & np.isfinite(anatomy.canal[:, 0])

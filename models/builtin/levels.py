@@ -57,7 +57,7 @@ def bodies(cosine: Values, sine: Values, position_mm: Values) -> Values:
             ending[row] = agreement[row:].sum()
     before = np.full(count, -1)
     for row in rows:
-        for length in range(int(0.6 * pitch[row]), min(int(1.45 * pitch[row]), row) + 1):
+        for length in range(int(0.6 * pitch[row]), min(int(1.45 * pitch[row]), int(row)) + 1):
             turn = np.exp(-2j * np.pi * np.arange(length) / length)
             link = (phase[row - length : row] @ turn).real / pitch[row]
             link -= 0.1 * (np.log(length / pitch[row]) / _PITCH_SD) ** 2

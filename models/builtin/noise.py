@@ -34,7 +34,9 @@ def _residual_noise(cubes: Image) -> Values:
 
 def _slab_noise(scan: Scan, index: int, regions: Labels) -> Iterator[tuple[TissueLabel, Values]]:
     above_mm = scan.z_mm[index : index + _MOST_SLICES] - scan.z_mm[index]
-    slab = np.array([scan.native(index + at) for at in np.flatnonzero(above_mm < _CUBE_MM)])
+    slab = np.array(
+        [scan.native(index + at) for at in np.flatnonzero(above_mm < _CUBE_MM).tolist()]
+    )
     rows, columns = (max(round(_CUBE_MM / mm), 3) for mm in scan.spacing_mm)
     # Noise must not decide where noise is measured, so the masks come from a smoothed image.
     smooth = cv2.blur(slab.mean(axis=0), (rows // 2 | 1,) * 2)

@@ -42,9 +42,9 @@ def canal_mm(anatomy: Anatomy, z_mm: Values) -> Values | None:
         return None
     track = np.pad(anatomy.canal[seen], ((2, 2), (0, 0)), mode="edge")
     track = np.median(sliding_window_view(track, 5, axis=0), axis=2)
-    track = cv2.blur(track, (1, 3), borderType=cv2.BORDER_REPLICATE)
-    pixels = np.column_stack([np.interp(z_mm, anatomy.z_mm[seen], axis) for axis in track.T])
-    return (pixels + 0.5) * PIXEL_MM
+    smooth = cv2.blur(track, (1, 3), borderType=cv2.BORDER_REPLICATE)
+    pixels = np.column_stack([np.interp(z_mm, anatomy.z_mm[seen], axis) for axis in smooth.T])
+    return np.asarray((pixels + 0.5) * PIXEL_MM)
 
 
 def resample_z(rows: Image, from_mm: Values, to_mm: Values) -> Image:

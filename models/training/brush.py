@@ -76,6 +76,6 @@ class Brush:
             inset += self.between(0.7, 2.2)
 
 
-def mix(image: Image, value: float | Image, amount: Image | Mask) -> Image:
+def mix(image: Image, value: float | NDArray[Any], amount: Image | Mask) -> Image:
     """Move the image towards `value` by `amount`, 0 to 1."""
     return np.asarray(image + (value - image) * amount, np.float32)

@@ -141,7 +141,7 @@ def compare(first: Iterable[Observation], second: Iterable[Observation]) -> list
         elif test == "mcnemar":
             p = stats.binomtest(int((differences > 0).sum()), discordant).pvalue
         else:
-            p = stats.wilcoxon(differences).pvalue
+            p = float(stats.wilcoxon(differences).pvalue)
         mean = float(differences.mean())
         found.append(Comparison(output, cohort, len(differences), test, mean, float(p)))
     adjusted = holm([one.p for one in found])

@@ -90,7 +90,7 @@ def read_cases(folder: Path, wanted: Callable[[str, bool], bool] | None = None) 
             codes = _FROM_SAROS[_resized(arrays["regions"], scale)]
             parts = _resized(arrays["parts"], scale) if "parts" in arrays else None
             z_mm = arrays["z_mm"]
-        used = (codes > 0).any(axis=0)
+        used = np.asarray((codes > 0).any(axis=0))
         rows_used, columns_used = np.flatnonzero(used.any(1)), np.flatnonzero(used.any(0))
         box = np.s_[:, rows_used[0] : rows_used[-1] + 1, columns_used[0] : columns_used[-1] + 1]
         yield Case(

@@ -30,7 +30,7 @@ class Sample:
 
 def leanness(codes: Labels) -> float:
     """1 for almost no subcutaneous fat, 0 where it is 40% of the cross-section."""
-    share = np.count_nonzero(codes == Region.SUBCUTANEOUS) / max(np.count_nonzero(codes), 1)
+    share = np.count_nonzero(codes == Region.SUBCUTANEOUS) / max(int(np.count_nonzero(codes)), 1)
     return float(np.clip((0.4 - share) / 0.3, 0, 1))
 
 
@@ -99,7 +99,7 @@ def _harder(hu: Image, regions: Labels, brush: Brush) -> Image:
     if brush.chance(0.25):
         bowel = blur((depth(abdomen) > 2) & (hu > 0) & (hu < 90), 0.7) * brush.blobs(4, 0.8)
         hu = mix(hu, brush.between(150, 800), bowel)
-    hu = hu + np.maximum(hu - 80, 0) * brush.between(-0.35, 0.35)
+    hu = np.asarray(hu + np.maximum(hu - 80, 0) * brush.between(-0.35, 0.35), np.float32)
     return mix(hu, hu * brush.between(0.6, 1.1), (hu < 0) & (hu > -200))
 
 
@@ -122,7 +122,7 @@ class Sampler:
 
     def _draw_real(self) -> Sample:
         brush = self._brush
-        one = self._real[np.searchsorted(self._real_odds, brush.rng.random())]
+        one = self._real[int(np.searchsorted(self._real_odds, brush.rng.random()))]
         pose = _pose((one.regions > 0) & (one.regions != IGNORE), brush)
         regions = _moved(one.regions, pose)
         hu = _harder(_moved_hu(one.hu, pose), regions, brush)

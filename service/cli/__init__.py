@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from service.cli import analyze, audit, demo, evaluate, models, node, read, train
+from service.cli import analyze, audit, calibrate, demo, evaluate, models, node, read, train
 from service.errors import HabitusError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ for command in (
     analyze.analyze,
     audit.audit,
     read.read,
+    calibrate.calibrate,
     node.status,
     node.retry,
     node.discard,

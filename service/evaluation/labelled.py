@@ -88,13 +88,14 @@ def _true_labels(path: Path, volume: Volume) -> dict[int, Labels]:
         mask = SimpleITK.ReadImage(path, SimpleITK.sitkUInt8)
     except RuntimeError:
         raise HabitusError(f"Cannot read {path} as a NIfTI or NRRD mask") from None
-    if mask.GetDimension() != 3 or SimpleITK.GetArrayViewFromImage(mask).max() > max(TissueLabel):
+    values = SimpleITK.GetArrayViewFromImage(mask)
+    if values.ndim != 3 or values.max() > max(TissueLabel):
         raise HabitusError(f"{path} must be a 3D mask with labels from 0 to {max(TissueLabel)}")
     slices = {}
     for index, z_mm in enumerate(volume.z_mm):
         plane = SimpleITK.Resample(
             mask,
-            size=(*volume.shape[::-1], 1),
+            size=(*volume.shape[::-1], 1),  # type: ignore[arg-type]
             interpolator=SimpleITK.sitkNearestNeighbor,
             outputOrigin=(*volume.origin_mm, z_mm),
             outputSpacing=(*volume.spacing_mm[::-1], 1),
