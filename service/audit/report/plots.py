@@ -50,6 +50,7 @@ _STYLE: Any = {
     "xtick.color": _MUTED,
     "ytick.color": _MUTED,
     "legend.frameon": False,
+    "figure.constrained_layout.h_pad": 0.08,
 }
 
 
