@@ -1,5 +1,6 @@
 """The built-in models, loaded together: the one door to them."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from models.builtin.kernel import estimate_kernel
 from models.builtin.levels import SPAN_MM, Levels, find_levels
 from models.builtin.noise import noise_hu
 from models.builtin.patient import estimate_sex, estimate_weight
+from models.builtin.position import Correction
 from models.builtin.spine import straighten
 from models.builtin.survey import Anatomy, Survey, survey
 from models.builtin.tissue import TissueModel
@@ -26,8 +28,8 @@ WEIGHTS = Path(__file__).parent / "weights"
 # The files that each model's output depends on.
 _FILES = {
     "tissue": ("tissue.onnx",),
-    "body": ("tissue.onnx", "body.onnx", "calibration.json"),
-    "levels": ("tissue.onnx", "body.onnx", "spine.onnx"),
+    "body": ("tissue.onnx", "body.onnx", "position.json", "calibration.json"),
+    "levels": ("tissue.onnx", "body.onnx", "position.json", "spine.onnx"),
     "kernel": ("kernel.onnx",),
 }
 # The model behind each estimate that needs an adult's trunk.
@@ -57,6 +59,7 @@ class BuiltinModels:
         self.body = Network(weights / "body.onnx")
         self.spine = Network(weights / "spine.onnx")
         self.kernel = Network(weights / "kernel.onnx")
+        self.correction = Correction(**json.loads((weights / "position.json").read_bytes()))
         self.calibration = Calibration.read(weights / "calibration.json")
         self.ids = {
             name: ModelId(f"habitus-{name}", digest(*(weights / file for file in files)))
@@ -64,11 +67,11 @@ class BuiltinModels:
         }
 
     def anatomy(self, scan: Scan) -> Anatomy:
-        return survey(scan, self.tissue, self.body).anatomy
+        return survey(scan, self.tissue, self.body, self.correction).anatomy
 
     def examine(self, scan: Scan) -> Examination:
         """Everything that the pixels say. No header value comes in."""
-        seen = survey(scan, self.tissue, self.body)
+        seen = survey(scan, self.tissue, self.body, self.correction)
         outside = outside_domain(seen)
         if outside:
             estimates = dict.fromkeys(_OF_THE_TRUNK, Estimate(doubt=outside))

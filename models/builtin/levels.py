@@ -18,7 +18,7 @@ from models.vertebrae import NAMES, POSITION_MM, POSITIONS_MM
 # From below L4 to T8: all that bears on T12, L3 and L4.
 SPAN_MM = (-75.0, 215.0)
 _PITCH_SD = 0.17
-_POSITION_SD_MM = 11.0
+_POSITION_SD_MM = 13.0
 # The share of people whose last rib is not on T12, or is too small to see.
 _RIB_VARIANTS = 0.08
 _LAST_RIB = NAMES.index("T12")

@@ -1,6 +1,7 @@
 """One smooth body position per height, from the body network's noisy reading of each slice."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,6 +29,18 @@ class Positions:
 
     def z_at(self, position_mm: Values) -> Values:
         return position_mm + np.interp(position_mm, self.position_mm, self.z_mm - self.position_mm)
+
+
+@dataclass(frozen=True)
+class Correction:
+    """How far the body network reads too high on real CT, at a few of its readings."""
+
+    read_mm: Sequence[float] = (0.0,)
+    excess_mm: Sequence[float] = (0.0,)
+
+    def applied(self, positions: Positions) -> Positions:
+        excess_mm = np.interp(positions.position_mm, self.read_mm, self.excess_mm)
+        return replace(positions, position_mm=positions.position_mm - excess_mm)
 
 
 def fit_positions(z_mm: Values, read_mm: Values, error_mm: Values) -> Positions:

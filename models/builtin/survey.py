@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from models.builtin.position import Positions, fit_positions
+from models.builtin.position import Correction, Positions, fit_positions
 from models.builtin.tissue import TissueModel
 from models.grid import PIXEL_MM, one_hot, outline, to_grid, trunk_centre
 from models.hazards import Hazards, find_hazards
@@ -52,7 +52,9 @@ def _canal(regions: Labels) -> tuple[float, float]:
     return float(np.median(columns)), float(np.median(rows))
 
 
-def read_anatomy(z_mm: Values, regions: Sequence[Labels], body: Network) -> Anatomy:
+def read_anatomy(
+    z_mm: Values, regions: Sequence[Labels], body: Network, correction: Correction
+) -> Anatomy:
     outlines = (outline(one) for one in regions)
     mirrored = [body(one_hot(np.stack([one, one[:, ::-1]]))).mean(axis=0) for one in outlines]
     position_mm, error_mm, male_logit, log_kg, log_error = np.array(mirrored, np.float64).T
@@ -62,14 +64,14 @@ def read_anatomy(z_mm: Values, regions: Sequence[Labels], body: Network) -> Anat
         areas_cm2=np.array(counts) * PIXEL_MM**2 / 100,
         canal=np.array([_canal(one) for one in regions]),
         centre=np.array([trunk_centre(one) for one in regions]),
-        positions=fit_positions(z_mm, position_mm, error_mm),
+        positions=correction.applied(fit_positions(z_mm, position_mm, error_mm)),
         male_logit=male_logit,
         log_trunk_kg=log_kg,
         log_trunk_error=log_error,
     )
 
 
-def survey(scan: Scan, tissue: TissueModel, body: Network) -> Survey:
+def survey(scan: Scan, tissue: TissueModel, body: Network, correction: Correction) -> Survey:
     indices = every(scan.z_mm, STEP_MM)
     scan.prefetch(indices)
     small, regions, hazards = [], [], []
@@ -78,4 +80,5 @@ def survey(scan: Scan, tissue: TissueModel, body: Network) -> Survey:
         small.append(to_grid(hu, scan.spacing_mm))
         regions.append(tissue.segment(small[-1]).regions)
         hazards.append(find_hazards(regions[-1], hu, scan.measured(index), scan.spacing_mm))
-    return Survey(indices, small, regions, hazards, read_anatomy(scan.z_mm[indices], regions, body))
+    anatomy = read_anatomy(scan.z_mm[indices], regions, body, correction)
+    return Survey(indices, small, regions, hazards, anatomy)

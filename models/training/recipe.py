@@ -1,7 +1,8 @@
 """The recipe for every built-in model, from the public data to the files in the package."""
 
+import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +11,9 @@ import torch
 
 from models.builtin.bundle import BuiltinModels
 from models.builtin.kernel import FEATURES
+from models.builtin.position import Correction
 from models.builtin.spine import BANDS, straighten
+from models.builtin.survey import survey
 from models.builtin.tissue import TissueModel
 from models.grid import OUTLINE_SHAPE
 from models.regions import Region
@@ -86,15 +89,20 @@ class Recipe:
         )
 
     def spine(self) -> None:
+        """The spine network, and the body position's correction, from the same labels."""
         torch.manual_seed(0)
-        read, labels = BuiltinModels(self.weights).anatomy, spine.model_labelled()
-        spines = []
+        models, labels = BuiltinModels(self.weights), spine.model_labelled()
+        spines, positions = [], []
         for series in self.corpus:
             if (centres := labels.get(series.uid)) and not series.held_out:
                 scan, z_mm = series.open(), centres.z_mm.values()
+                anatomy = survey(scan, models.tissue, models.body, Correction()).anatomy
+                positions.append((anatomy.positions, centres))
                 span_mm = min(z_mm) - _SPINE_MARGIN_MM, max(z_mm) + _SPINE_MARGIN_MM
-                if found := straighten(scan, read(scan), *span_mm):
+                if found := straighten(scan, anatomy, *span_mm):
                     spines.append(spine.LabelledSpine.from_centres(found, centres))
+        correction = json.dumps(asdict(spine.fit_correction(positions)))
+        (self.weights / "position.json").write_text(correction + "\n", encoding="utf-8")
         network = SpineNet(BANDS)
         self._fit("spine", network, spine.losses(network, spines, np.random.default_rng(0)), _SPINE)
         export(network, torch.zeros(1, BANDS, 80, 64), {2: "z"}, self.weights / "spine.onnx")
@@ -105,10 +113,6 @@ class Recipe:
         export(network, torch.zeros(2, FEATURES), {0: "slices"}, self.weights / "kernel.onnx")
 
     def calibration(self) -> None:
-        fitted = calibrate.fit(
-            self.cases,
-            tables.weights_kg(self.data),
-            self.corpus,
-            BuiltinModels(self.weights).anatomy,
-        )
+        read = BuiltinModels(self.weights).anatomy
+        fitted = calibrate.fit(self.cases, tables.weights_kg(self.data), self.corpus, read)
         fitted.write(self.weights / "calibration.json")

@@ -10,14 +10,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from models.builtin.position import Correction, Positions
 from models.builtin.spine import STEP_MM, Spine, resample_z
 from models.regions import Image, Values
 from models.training.networks import SpineNet
 from models.training.tables import read_rows
-from models.vertebrae import NAMES
+from models.vertebrae import NAMES, POSITION_MM
 
 _LABELS = Path(__file__).parent / "model_labelled_levels.csv"
 _BATCH, _LENGTH = 12, 80
+_KNOTS_MM = [POSITION_MM[name] for name in ("L4", "T12", "T6")]
 _LAST_RIB = NAMES.index("T12")
 
 
@@ -57,6 +59,21 @@ class LabelledSpine:
         ends = np.r_[count[0] - 0.5, count, count[-1] + 0.5]
         counts = np.interp(spine.z_mm, z, ends, left=np.nan, right=np.nan)
         return cls(spine, counts, centres.rib_variant)
+
+
+def fit_correction(labelled: Sequence[tuple[Positions, Centres]]) -> Correction:
+    """Least squares from the uncorrected body position at each centre to the average spine's."""
+    read_mm, true_mm = np.array(
+        [
+            (positions.at(np.array(z_mm)), POSITION_MM[name])
+            for positions, centres in labelled
+            for name, z_mm in centres.z_mm.items()
+        ]
+    ).T
+    # The truth is the predictor: regressing on the noisy reading would flatten the spine.
+    hats = np.column_stack([np.interp(true_mm, _KNOTS_MM, row) for row in np.eye(len(_KNOTS_MM))])
+    excess_mm = np.linalg.lstsq(hats, read_mm - true_mm)[0].round(1)
+    return Correction((excess_mm + _KNOTS_MM).round(1).tolist(), excess_mm.tolist())
 
 
 def _draw(one: LabelledSpine, rng: np.random.Generator) -> tuple[Image, Values]:

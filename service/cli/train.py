@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from service.cli.extras import needs_extra
+from service.cli.node import Config
 from service.errors import HabitusError
 
 app = typer.Typer(help="Train models.", no_args_is_help=True)
@@ -26,6 +27,16 @@ class Stage(StrEnum):
     SPINE = "spine"
     KERNEL = "kernel"
     CALIBRATION = "calibration"
+
+
+class Method(StrEnum):
+    CNN = "cnn"
+    XGBOOST = "xgboost"
+
+
+class Modality(StrEnum):
+    CT = "CT"
+    MR = "MR"
 
 
 def check_data(data: Path) -> None:
@@ -67,3 +78,60 @@ def builtin(
             report(f"Training: {stage}")
             getattr(recipe, stage)()
     report(f"The weights are in {weights}")
+
+
+@app.command()
+def body_stats(
+    folder: Annotated[
+        Path, typer.Argument(exists=True, file_okay=False, help="DICOM studies, in any layout.")
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", file_okay=False, help="By default body-stats-MODALITY-METHOD."),
+    ] = None,
+    cache: Annotated[
+        Path,
+        typer.Option(metavar="DIR", file_okay=False, help="Prepared scans. Runs can share it."),
+    ] = Path("body-stats-cache"),
+    method: Annotated[Method, typer.Option(help="The paper's network or baseline.")] = Method.CNN,
+    modality: Annotated[Modality, typer.Option(case_sensitive=False)] = Modality.CT,
+    name: Annotated[str, typer.Option(help="Results name the model so.")] = "site-body-stats",
+    licence: Annotated[str, typer.Option(help="Shown on import.")] = "The training site's own",
+    spacing_mm: Annotated[float | None, typer.Option(help="By default 2.")] = None,
+    shape: Annotated[
+        tuple[int, int, int] | None,
+        typer.Option(metavar="X Y Z", help="In voxels. By default 240 240 240; MR 210 210 150."),
+    ] = None,
+    narrow: Annotated[bool, typer.Option("--narrow", help="Half the channels.")] = False,
+    epochs: Annotated[int | None, typer.Option(help="By default 40.")] = None,
+    batch_size: Annotated[int | None, typer.Option(help="By default 16.")] = None,
+    learning_rate: Annotated[float | None, typer.Option(help="By default 0.0005.")] = None,
+    workers: Annotated[
+        int | None, typer.Option(help="Processes that prepare and load scans. By default 2.")
+    ] = None,
+    config: Config = None,
+) -> None:
+    """Train the first paper's model on this site's own studies. The same command resumes."""
+    from service.logs import configure_logging
+    from service.settings import load_settings
+
+    with needs_extra("train"):
+        from service.training.run import Run, train
+
+    settings = load_settings(config, workers=workers)
+    configure_logging(settings.log_level, settings.log_format)
+    run = Run.of(
+        source=folder.resolve(),
+        method=method.value,
+        name=name,
+        licence=licence,
+        modality=modality.value,
+        shape=shape,
+        spacing_mm=spacing_mm,
+        narrow=narrow,
+        epochs=epochs,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+    )
+    out = out or Path(f"body-stats-{modality.lower()}-{method}")
+    train(run, out, cache.resolve(), settings, partial(print, flush=True))
