@@ -18,9 +18,11 @@ from models.vertebrae import NAMES, POSITION_MM, POSITIONS_MM
 # From below L4 to T8: all that bears on T12, L3 and L4.
 SPAN_MM = (-75.0, 215.0)
 _PITCH_SD = 0.17
-_POSITION_SD_MM = 13.0
+_POSITION_SD_MM = 11.0
 # The share of people whose last rib is not on T12, or is too small to see.
 _RIB_VARIANTS = 0.08
+# A longer gap can hide a vertebra, so that counting from the last rib means nothing.
+_LONGEST_GAP_MM = 15.0
 _LAST_RIB = NAMES.index("T12")
 
 
@@ -93,6 +95,8 @@ def _naming(position_mm: Values, rib_logit: Values) -> tuple[int, float]:
 def name_levels(spine: Spine, outputs: Values, positions: Positions) -> Levels:
     cosine, sine, rib_logit = outputs * spine.scanned
     rows = np.arange(len(spine.z_mm))
+    if np.count_nonzero(~spine.scanned) * STEP_MM > _LONGEST_GAP_MM:
+        rib_logit = np.zeros_like(rib_logit)
     centres = bodies(cosine, sine, positions.at(spine.z_mm))
     centres = centres[(centres >= 0) & (centres <= rows[-1])]
     if len(centres) < 3:

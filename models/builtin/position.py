@@ -33,14 +33,19 @@ class Positions:
 
 @dataclass(frozen=True)
 class Correction:
-    """How far the body network reads too high on real CT, at a few of its readings."""
+    """How far the body network reads too high on real CT, at a few of its readings.
+
+    It reads higher still in a small trunk: by `size_mm` for each unit of `Anatomy.size`.
+    """
 
     read_mm: Sequence[float] = (0.0,)
     excess_mm: Sequence[float] = (0.0,)
+    size_mm: float = 0.0
 
-    def applied(self, positions: Positions) -> Positions:
-        excess_mm = np.interp(positions.position_mm, self.read_mm, self.excess_mm)
-        return replace(positions, position_mm=positions.position_mm - excess_mm)
+    def applied(self, positions: Positions, size: float) -> Positions:
+        read_mm = positions.position_mm - self.size_mm * size
+        excess_mm = np.interp(read_mm, self.read_mm, self.excess_mm)
+        return replace(positions, position_mm=read_mm - excess_mm)
 
 
 def fit_positions(z_mm: Values, read_mm: Values, error_mm: Values) -> Positions:

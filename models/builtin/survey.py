@@ -1,7 +1,7 @@
 """A first look at a scan: a slice every centimetre or so, segmented and read by the body net."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from models.runtime import Network
 from models.scan import Scan, every
 
 STEP_MM = 12.0
+_AVERAGE_TRUNK_KG = 40.0
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,12 @@ class Anatomy:
     male_logit: Values
     log_trunk_kg: Values
     log_trunk_error: Values
+
+    @property
+    def size(self) -> float:
+        """The log of the trunk's mass over an average one's."""
+        mean = np.average(self.log_trunk_kg, weights=self.log_trunk_error**-2)
+        return float(mean - np.log(_AVERAGE_TRUNK_KG))
 
 
 @dataclass(frozen=True)
@@ -52,9 +59,7 @@ def _canal(regions: Labels) -> tuple[float, float]:
     return float(np.median(columns)), float(np.median(rows))
 
 
-def read_anatomy(
-    z_mm: Values, regions: Sequence[Labels], body: Network, correction: Correction
-) -> Anatomy:
+def read_anatomy(z_mm: Values, regions: Sequence[Labels], body: Network) -> Anatomy:
     outlines = (outline(one) for one in regions)
     mirrored = [body(one_hot(np.stack([one, one[:, ::-1]]))).mean(axis=0) for one in outlines]
     position_mm, error_mm, male_logit, log_kg, log_error = np.array(mirrored, np.float64).T
@@ -64,7 +69,7 @@ def read_anatomy(
         areas_cm2=np.array(counts) * PIXEL_MM**2 / 100,
         canal=np.array([_canal(one) for one in regions]),
         centre=np.array([trunk_centre(one) for one in regions]),
-        positions=correction.applied(fit_positions(z_mm, position_mm, error_mm)),
+        positions=fit_positions(z_mm, position_mm, error_mm),
         male_logit=male_logit,
         log_trunk_kg=log_kg,
         log_trunk_error=log_error,
@@ -80,5 +85,6 @@ def survey(scan: Scan, tissue: TissueModel, body: Network, correction: Correctio
         small.append(to_grid(hu, scan.spacing_mm))
         regions.append(tissue.segment(small[-1]).regions)
         hazards.append(find_hazards(regions[-1], hu, scan.measured(index), scan.spacing_mm))
-    anatomy = read_anatomy(scan.z_mm[indices], regions, body, correction)
+    anatomy = read_anatomy(scan.z_mm[indices], regions, body)
+    anatomy = replace(anatomy, positions=correction.applied(anatomy.positions, anatomy.size))
     return Survey(indices, small, regions, hazards, anatomy)

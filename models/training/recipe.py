@@ -97,7 +97,7 @@ class Recipe:
             if (centres := labels.get(series.uid)) and not series.held_out:
                 scan, z_mm = series.open(), centres.z_mm.values()
                 anatomy = survey(scan, models.tissue, models.body, Correction()).anatomy
-                positions.append((anatomy.positions, centres))
+                positions.append((anatomy, centres))
                 span_mm = min(z_mm) - _SPINE_MARGIN_MM, max(z_mm) + _SPINE_MARGIN_MM
                 if found := straighten(scan, anatomy, *span_mm):
                     spines.append(spine.LabelledSpine.from_centres(found, centres))

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from models.builtin.position import Correction, Positions
+from models.builtin.position import Correction
 from models.builtin.spine import STEP_MM, Spine, resample_z
+from models.builtin.survey import Anatomy
 from models.regions import Image, Values
 from models.training.networks import SpineNet
 from models.training.tables import read_rows
@@ -61,19 +62,20 @@ class LabelledSpine:
         return cls(spine, counts, centres.rib_variant)
 
 
-def fit_correction(labelled: Sequence[tuple[Positions, Centres]]) -> Correction:
+def fit_correction(labelled: Sequence[tuple[Anatomy, Centres]]) -> Correction:
     """Least squares from the uncorrected body position at each centre to the average spine's."""
-    read_mm, true_mm = np.array(
+    read_mm, true_mm, size = np.array(
         [
-            (positions.at(np.array(z_mm)), POSITION_MM[name])
-            for positions, centres in labelled
+            (anatomy.positions.at(np.array(z_mm)), POSITION_MM[name], anatomy.size)
+            for anatomy, centres in labelled
             for name, z_mm in centres.z_mm.items()
         ]
     ).T
     # The truth is the predictor: regressing on the noisy reading would flatten the spine.
     hats = np.column_stack([np.interp(true_mm, _KNOTS_MM, row) for row in np.eye(len(_KNOTS_MM))])
-    excess_mm = np.linalg.lstsq(hats, read_mm - true_mm)[0].round(1)
-    return Correction((excess_mm + _KNOTS_MM).round(1).tolist(), excess_mm.tolist())
+    fitted = np.linalg.lstsq(np.column_stack([hats, size]), read_mm - true_mm)[0].round(1)
+    *excess_mm, size_mm = fitted.tolist()
+    return Correction(np.add(excess_mm, _KNOTS_MM).round(1).tolist(), excess_mm, size_mm)
 
 
 def _draw(one: LabelledSpine, rng: np.random.Generator) -> tuple[Image, Values]:
