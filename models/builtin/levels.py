@@ -21,7 +21,7 @@ _PITCH_SD = 0.17
 _POSITION_SD_MM = 11.0
 # The share of people whose last rib is not on T12, or is too small to see.
 _RIB_VARIANTS = 0.08
-# A longer gap can hide a vertebra, so that counting from the last rib means nothing.
+# A longer gap between L3 and the last rib can hide a vertebra.
 _LONGEST_GAP_MM = 15.0
 _LAST_RIB = NAMES.index("T12")
 
@@ -31,11 +31,13 @@ class Levels:
     """The z of each body's centre, and the probability that the names are not off by one.
 
     `clarity` says, for each, how plainly it and its neighbours stand out, from 0 to 1.
+    `doubt` says why none is named, where that is known.
     """
 
     z_mm: Mapping[str, float] = field(default_factory=dict)
     clarity: Mapping[str, float] = field(default_factory=dict)
     confidence: float = 0.0
+    doubt: str | None = None
 
 
 def _pitch_mm(position_mm: Values) -> Values:
@@ -95,8 +97,10 @@ def _naming(position_mm: Values, rib_logit: Values) -> tuple[int, float]:
 def name_levels(spine: Spine, outputs: Values, positions: Positions) -> Levels:
     cosine, sine, rib_logit = outputs * spine.scanned
     rows = np.arange(len(spine.z_mm))
-    if np.count_nonzero(~spine.scanned) * STEP_MM > _LONGEST_GAP_MM:
-        rib_logit = np.zeros_like(rib_logit)
+    missing_mm = positions.at(spine.z_mm[~spine.scanned])
+    counted = (missing_mm > POSITION_MM["L3"]) & (missing_mm < POSITION_MM["T11"])
+    if counted.sum() * STEP_MM > _LONGEST_GAP_MM:
+        return Levels(doubt="The vertebrae cannot be counted across a gap between slices")
     centres = bodies(cosine, sine, positions.at(spine.z_mm))
     centres = centres[(centres >= 0) & (centres <= rows[-1])]
     if len(centres) < 3:

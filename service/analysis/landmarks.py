@@ -45,6 +45,8 @@ def _why_absent(name: str, levels: Levels, volume: Volume, expected_mm: float) -
         return f"{name} is not in the scan"
     if np.abs(volume.z_mm - z_mm).min() > _FARTHEST_SLICE_MM:
         return f"{name} falls in a gap between slices"
+    if levels.doubt:
+        return levels.doubt
     if levels.clarity.get(name, 0) < _LEAST_CLARITY:
         return f"{name} cannot be told from its neighbours"
     if levels.confidence < _LEAST_CONFIDENCE:

@@ -11,7 +11,9 @@ from models.builtin.spine import STEP_MM, Spine
 from models.vertebrae import NAMES, POSITION_MM, POSITIONS_MM, coverage
 
 
-def levels_of(scale=1.0, table_mm=0.0, position_error_mm=0.0, last_rib="T12", noise=0.0):
+def levels_of(
+    scale=1.0, table_mm=0.0, position_error_mm=0.0, last_rib="T12", noise=0.0, gap=(0, 0)
+):
     z_mm = np.arange(-70 * scale, 200 * scale, STEP_MM)
     count = np.interp(z_mm / scale, POSITIONS_MM, range(len(NAMES)))
     ribs = np.where(count > NAMES.index(last_rib) - 0.5, 4.0, -4.0)
@@ -19,7 +21,7 @@ def levels_of(scale=1.0, table_mm=0.0, position_error_mm=0.0, last_rib="T12", no
     outputs += np.random.default_rng(0).normal(0, noise, outputs.shape)
     read_mm = z_mm[::6] / scale + position_error_mm
     positions = fit_positions(z_mm[::6] + table_mm, read_mm, np.full(len(read_mm), 10.0))
-    spine = Spine(z_mm + table_mm, np.empty(0), np.ones(len(z_mm), bool))
+    spine = Spine(z_mm + table_mm, np.empty(0), (z_mm <= gap[0]) | (z_mm >= gap[1]))
     return name_levels(spine, outputs, positions)
 
 
@@ -39,6 +41,13 @@ def test_the_ribs_decide_when_the_position_lies_between_two_names():
 
 def test_cues_that_disagree_lower_the_confidence():
     assert levels_of(last_rib="T11").confidence < 0.8 < 0.99 < levels_of().confidence
+
+
+def test_only_a_gap_between_l3_and_the_last_rib_stops_the_count():
+    assert levels_of(gap=(150, 190)).z_mm["L3"] == pytest.approx(0, abs=1)
+    found = levels_of(gap=(40, 80))
+    assert not found.z_mm
+    assert "gap" in found.doubt
 
 
 def test_a_few_wild_slices_do_not_move_the_position():
