@@ -33,10 +33,14 @@ class WeightFit:
 
 @dataclass(frozen=True)
 class SexFit:
-    """`scale` turns the mean of the slices' log-odds into the scan's; it answers from `sure` up."""
+    """`scale` turns the mean of the slices' log-odds into the scan's.
+
+    That mean must exceed `answers_above` for an estimate, and `flags_above` to contradict a header.
+    """
 
     scale: float
-    sure: float
+    answers_above: float
+    flags_above: float
 
 
 def view_of(anatomy: Anatomy) -> View:
@@ -61,8 +65,11 @@ def male_logit(anatomy: Anatomy) -> float:
 
 
 def estimate_sex(anatomy: Anatomy, fit: SexFit) -> Estimate:
-    logit = fit.scale * male_logit(anatomy)
-    confidence = float(1 / (1 + np.exp(-abs(logit))))
-    if confidence < fit.sure:
+    logit = male_logit(anatomy)
+    if abs(logit) <= fit.answers_above:
         return Estimate(doubt="The body's shape is not clearly male or female")
-    return Estimate("M" if logit > 0 else "F", confidence=confidence)
+    return Estimate(
+        "M" if logit > 0 else "F",
+        confidence=float(1 / (1 + np.exp(-fit.scale * abs(logit)))),
+        doubt=None if abs(logit) > fit.flags_above else "The estimate is too unsure to compare",
+    )

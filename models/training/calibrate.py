@@ -22,7 +22,7 @@ Read = Callable[[Scan], Anatomy]
 # A chest scan ends about at L1, and an abdominal one about at T9.
 _CHEST_MM, _ABDOMEN_MM = (60.0, 360.0), (-200.0, 185.0)
 _FALSE_FLAGS = 0.01
-_SURE_SEX = 0.95
+_UNANSWERED_SEX = 0.08
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,10 @@ def _weight_fit(patients: Sequence[Weighed], chest_shifts: Values) -> WeightFit:
 
 
 def _sex_fit(logits: Values) -> SexFit:
-    """`logits` are positive where right. Platt's soft target keeps the scale finite."""
+    """`logits` are positive where right. Platt's soft target keeps the scale finite.
+
+    Flags start beyond the surest wrong answer.
+    """
     target = (len(logits) / 2 + 1) / (len(logits) / 2 + 2)
 
     def loss(scale: float) -> float:
@@ -105,7 +108,9 @@ def _sex_fit(logits: Values) -> SexFit:
         return float((target * right + (1 - target) * wrong).mean())
 
     best = optimize.minimize_scalar(loss, bounds=(0.05, 5), method="bounded")
-    return SexFit(round(float(best.x), 3), _SURE_SEX)
+    answers_above = np.quantile(np.abs(logits), _UNANSWERED_SEX)
+    fitted = best.x, answers_above, max(answers_above, -logits.min())
+    return SexFit(*(float(np.ceil(one * 10) / 10) for one in fitted))
 
 
 def _views(case: Case, read: Read) -> Iterator[Anatomy]:

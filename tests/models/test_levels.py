@@ -11,15 +11,13 @@ from models.builtin.spine import STEP_MM, Spine
 from models.vertebrae import NAMES, POSITION_MM, POSITIONS_MM, coverage
 
 
-def levels_of(
-    scale=1.0, table_mm=0.0, position_error_mm=0.0, last_rib="T12", noise=0.0, gap=(0, 0)
-):
+def levels_of(scale=1.0, table_mm=0.0, error_mm=0.0, last_rib="T12", noise=0.0, gap=(0, 0)):
     z_mm = np.arange(-70 * scale, 200 * scale, STEP_MM)
     count = np.interp(z_mm / scale, POSITIONS_MM, range(len(NAMES)))
     ribs = np.where(count > NAMES.index(last_rib) - 0.5, 4.0, -4.0)
     outputs = np.array([np.cos(2 * np.pi * count), np.sin(2 * np.pi * count), ribs])
     outputs += np.random.default_rng(0).normal(0, noise, outputs.shape)
-    read_mm = z_mm[::6] / scale + position_error_mm
+    read_mm = z_mm[::6] / scale + error_mm
     positions = fit_positions(z_mm[::6] + table_mm, read_mm, np.full(len(read_mm), 10.0))
     spine = Spine(z_mm + table_mm, np.empty(0), (z_mm <= gap[0]) | (z_mm >= gap[1]))
     return name_levels(spine, outputs, positions)
@@ -35,7 +33,7 @@ def test_levels_are_found_in_any_spine_anywhere_on_the_table(scale, table_mm, er
 
 
 def test_the_ribs_decide_when_the_position_lies_between_two_names():
-    found = levels_of(position_error_mm=18)
+    found = levels_of(error_mm=18)
     assert found.z_mm["L3"] == pytest.approx(0, abs=1)
 
 

@@ -127,7 +127,7 @@ class Training:
         mean, std = _standardisation(self.cohort.labels[self.cohort.split(fold)[0]])
         labels = torch.tensor((self.cohort.labels - mean) / std, dtype=torch.float32)
         path = self.work / f"fold-{fold}.pt"
-        fresh = {"epochs": 0, "loss": math.inf, "parts": {}}
+        fresh: dict[str, Any] = {"epochs": 0, "loss": math.inf, "parts": {}}
         state = checkpoint.load(path) if path.exists() else fresh
         for _ in self._epochs(fold, labels, state):
             save(state, path)

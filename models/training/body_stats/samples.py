@@ -41,7 +41,7 @@ class Samples(Dataset[tuple[Image, int]]):
             random = np.random.default_rng([*self.seed, index])
             starts = random.integers(volume.shape - kept, endpoint=True)
             part = volume[tuple(map(slice, starts, starts + kept))]
-            part = np.flip(part, np.flatnonzero(random.random(3) < 0.5).tolist())
+            part = np.flip(part, tuple(np.flatnonzero(random.random(3) < 0.5).tolist()))
         else:
             part = volume[middle(volume.shape, kept.tolist())]
         image = normalise(np.array(part, np.float32), self.intensity)
