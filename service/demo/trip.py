@@ -11,8 +11,9 @@ from pynetdicom import build_context
 from dicom_sr import StudyResult, from_json
 from service.demo.study import synthetic_study
 from service.errors import HabitusError
-from service.node.entity import application_entity
 from service.node.node import Node
+from service.node.peers import DicomDestination
+from service.node.requestor import Requestor
 from service.settings import Settings
 from service.web.server import Dashboard
 
@@ -39,9 +40,13 @@ def demo_node(http_port: int) -> Iterator[tuple[Node, Dashboard]]:
 def send_study(node: Node) -> tuple[StudyResult, Path]:
     """The study's result and the folder that holds it, once the node has finished."""
     context = build_context(uid.CTImageStorage, uid.ExplicitVRLittleEndian)
-    association = application_entity("DEMO", _TIMEOUT_SECONDS).associate(
-        str(node.settings.host), node.port, [context], ae_title=node.settings.ae_title
+    peer = DicomDestination(
+        ae_title=node.settings.ae_title,
+        host=str(node.settings.host),
+        port=node.port,
+        timeout_seconds=_TIMEOUT_SECONDS,
     )
+    association = Requestor(peer, "DEMO").associate([context])
     try:
         for image in synthetic_study():
             if not association.is_established or association.send_c_store(image).get("Status") != 0:

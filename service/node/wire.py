@@ -19,6 +19,7 @@ from pydicom.uid import UID
 from pynetdicom.association import Association
 from pynetdicom.dimse import DIMSEServiceProvider
 from pynetdicom.dul import DULServiceProvider
+from pynetdicom.events import Event
 from pynetdicom.pdu_primitives import P_DATA
 from pynetdicom.transport import AssociationSocket
 
@@ -79,6 +80,14 @@ def reserve_answers(association: Association) -> None:
     the pause and discard the response, and the request then times out.
     """
     association.dimse.__class__ = _Requests
+
+
+def configure_socket(event: Event, timeout_seconds: float) -> None:
+    """pynetdicom leaves a connected socket with no timeout, so a stalled peer would hang it."""
+    assert event.assoc.dul.socket is not None and event.assoc.dul.socket.socket is not None
+    link = event.assoc.dul.socket.socket
+    link.settimeout(timeout_seconds)
+    link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
 def pad(value: bytes, filler: bytes = b"\0") -> bytes:

@@ -122,7 +122,7 @@ def test_filters_and_counting(pacs, out, settings, threads, tmp_path, protocol):
 
 def test_a_wrong_set_up_is_an_error_and_not_a_table_of_failures(audit, pacs, out):
     day = {"first_day": "2024-01-01", "last_day": "2024-01-01"}
-    with pytest.raises(HabitusError, match=f"ORTHANC@{LOOPBACK}:.* does not answer"):
+    with pytest.raises(HabitusError, match=f"No DICOM answer from {LOOPBACK}:"):
         audit(f"ORTHANC@{LOOPBACK}:{free_port()}")
     with pytest.raises(HabitusError, match="HTTP 404"):
         audit(f"{pacs.url}/elsewhere")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydicom import Dataset, uid
 from pydicom.uid import UID
-from pynetdicom import _config, build_context, build_role, evt
+from pynetdicom import _config, build_context, evt
 from pynetdicom.association import Association
 from pynetdicom.presentation import PresentationContext
 from pynetdicom.status import STATUS_PENDING, code_to_category
@@ -17,16 +17,15 @@ from service.errors import HabitusError
 from service.imaging import tags
 from service.logs import describe
 from service.node import contexts
-from service.node.delivery.dimse import _configure_socket
-from service.node.delivery.transport import BusyError, RefusedError, UnreachableError
+from service.node.delivery.transport import BusyError, RefusedError
 from service.node.entity import application_entity, tls_context
 from service.node.peers import DicomDestination, ServerTls
-from service.node.wire import reserve_answers
+from service.node.requestor import PDU_BYTES, Requestor
+from service.node.wire import configure_socket
 
 _FIND, _MOVE, _GET = (UID(f"1.2.840.10008.5.1.4.1.2.2.{last}") for last in (1, 2, 3))
 _UNKNOWN_DESTINATION = 0xA801
 _NOT_AUTHORIZED = 0x0124
-_MAX_PDU_BYTES = 2**17
 _NO_ANSWER = "The PACS stopped answering"
 
 # What else lies in CT and MR studies. A PACS may give up a retrieval at an object that we refuse.
@@ -53,9 +52,7 @@ class DimseArchive:
 
     def __init__(self, peer: DicomDestination, ae_title: str, move_to: str | None = None) -> None:
         _quieten()
-        self._peer, self._move_to = peer, move_to
-        self._ae = application_entity(ae_title, peer.timeout_seconds)
-        self._tls = (tls_context(peer.tls), peer.host) if peer.tls else None
+        self._requestor, self._move_to = Requestor(peer, ae_title), move_to
         self._association: Association | None = None
 
     def find(self, level: Level, keys: Mapping[str, str]) -> Answer:
@@ -107,32 +104,9 @@ class DimseArchive:
         return self._association
 
     def _associate(self) -> Association:
-        peer = self._peer
         services = [_FIND, _MOVE if self._move_to else _GET]
         stored = [] if self._move_to else _storage_contexts()
-        classes = dict.fromkeys(str(context.abstract_syntax) for context in stored)
-        try:
-            association = self._ae.associate(
-                peer.host,
-                peer.port,
-                [*map(build_context, services), *stored],
-                ae_title=peer.ae_title,
-                max_pdu=_MAX_PDU_BYTES,
-                ext_neg=[build_role(sop_class, scp_role=True) for sop_class in classes],
-                tls_args=self._tls,
-                evt_handlers=[(evt.EVT_CONN_OPEN, _configure_socket, [peer.timeout_seconds])],
-            )
-        except OSError as error:
-            raise UnreachableError(f"Cannot find {peer.host}: {describe(error)}") from None
-        if association.is_rejected or not (
-            association.is_established or association.rejected_contexts
-        ):
-            how = "rejects" if association.is_rejected else "does not answer"
-            raise UnreachableError(
-                f"{peer.ae_title}@{peer.host}:{peer.port} {how} {self._ae.ae_title}"
-            )
-        reserve_answers(association)
-        return association
+        return self._requestor.associate([*map(build_context, services)], stored)
 
 
 @contextmanager
@@ -142,7 +116,7 @@ def move_listener(
     """Receive the images of studies that have a folder in `images`, and refuse all others."""
     _quieten()
     ae = application_entity(address.ae_title, timeout_seconds)
-    ae.maximum_pdu_size = _MAX_PDU_BYTES
+    ae.maximum_pdu_size = PDU_BYTES
     ae.maximum_associations = 256
     try:
         server = ae.start_server(
@@ -151,7 +125,7 @@ def move_listener(
             ssl_context=tls_context(tls) if tls else None,
             contexts=[build_context(contexts.VERIFICATION)],
             evt_handlers=[
-                (evt.EVT_CONN_OPEN, _configure_socket, [timeout_seconds]),
+                (evt.EVT_CONN_OPEN, configure_socket, [timeout_seconds]),
                 (evt.EVT_REQUESTED, _accept_storage),
                 (evt.EVT_C_STORE, _store_moved, [images]),
             ],
