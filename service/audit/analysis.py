@@ -9,18 +9,21 @@ import numpy as np
 from dicom_sr import Composition, StudyResult
 from service.analysis.selection import select
 from service.analysis.settings import AnalysisSettings
+from service.errors import HabitusError
 from service.imaging.files import read_instances
 from service.imaging.volume import Volume
+from service.node.delivery.transport import BusyError
 
 _BODY_HU = -500
 
 
 @dataclass(frozen=True)
 class Analyzed:
-    """`objects` are the DICOM files by kind."""
+    """`objects` are the DICOM files by kind. `models` are all that were active, used or not."""
 
     result: StudyResult
     objects: Mapping[str, Path] = field(default_factory=dict)
+    models: tuple[str, ...] = ()
 
 
 Analyze = Callable[[Sequence[Path], AnalysisSettings, Path | None], Analyzed]
@@ -39,10 +42,30 @@ def analyze(files: Sequence[Path], settings: AnalysisSettings, out_dir: Path | N
     """Without `out_dir`, no DICOM object is made."""
     from service.analysis import study
 
+    models = _active_models(settings)
+    objects: Mapping[str, Path] = {}
     if out_dir is None:
-        return Analyzed(study.examine_study(files, settings)[0].result)
-    output = study.analyze_study(files, out_dir, settings)
-    return Analyzed(output.result, output.objects)
+        result = study.examine_study(files, settings)[0].result
+    else:
+        output = study.analyze_study(files, out_dir, settings)
+        result, objects = output.result, output.objects
+    if _active_models(settings) != models:
+        raise BusyError("The models changed during the analysis")
+    return Analyzed(result, objects, models)
+
+
+def _active_models(settings: AnalysisSettings) -> tuple[str, ...]:
+    from models.published.errors import ModelError
+    from models.published.imported import Imported
+    from service.analysis.active import ActiveModels
+    from service.analysis.study import builtin_models
+
+    try:
+        active = ActiveModels(builtin_models(), Imported.read(settings.models_folder))
+    except ModelError as error:
+        raise HabitusError(str(error)) from None
+    ids = [*active.ids.values(), *(model.id for model in active.imported.active.values())]
+    return tuple(sorted(f"{one.name} {one.version}" for one in ids))
 
 
 def extent_of(paths: Sequence[str], found: Composition, settings: AnalysisSettings) -> Extent:

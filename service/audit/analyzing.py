@@ -98,6 +98,8 @@ class Analyzing:
             self._context.persist(self._ping)
         if (outcome.fault or crashed) and not self._is_last(attempt):
             return attempt.next(self._context.settings.back_off_seconds(attempt.number))
+        if outcome.models:
+            self._check_models(outcome.models)
         self._save(study, outcome.rows, outcome.fault)
         self._advance()
         if outcome.fault and all(row["status"] != Status.ANALYZED for row in outcome.rows):
@@ -107,6 +109,19 @@ class Analyzing:
         else:
             self._faults = None
         return None
+
+    def _check_models(self, models: tuple[str, ...]) -> None:
+        """For each study, since an import can come at any time, and a cluster's workers differ."""
+        if changed := self._store.differences({"models": list(models)}):
+            earlier, now = set(changed["models"]), set(models)
+            sides = {"no longer": earlier - now, "now": now - earlier}
+            what = "; ".join(
+                f"{side} {', '.join(sorted(names))}" for side, names in sides.items() if names
+            )
+            raise HabitusError(
+                f"{self._job.audit.out} holds an audit that differs in its models ({what}); "
+                "give every worker the same as before, or give another folder"
+            )
 
     def _advance(self) -> None:
         """Where there is no terminal for the bar, the log shows the progress."""

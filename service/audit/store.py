@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from enum import StrEnum
 from pathlib import Path
+from typing import Any
 
 from service.audit.rows import Row
 from service.errors import HabitusError
@@ -44,13 +45,16 @@ class Store:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 
-    def differences(self, about: Mapping[str, object]) -> list[str]:
-        """The names that earlier results had another value for. An empty audit takes these."""
-        if not self._db.execute("SELECT 1 FROM studies LIMIT 1").fetchone():
-            values = [(name, json.dumps(value)) for name, value in about.items()]
-            self._db.executemany("INSERT OR REPLACE INTO about VALUES (?, ?)", values)
-        stored = self._db.execute("SELECT name, value FROM about").fetchall()
-        return [name for name, value in stored if not _agrees(json.loads(value), about.get(name))]
+    def differences(self, about: Mapping[str, object]) -> dict[str, Any]:
+        """What earlier results had instead of these values. Where there are none, these count."""
+        begun = self._db.execute("SELECT 1 FROM studies LIMIT 1").fetchone()
+        self._db.executemany(
+            f"INSERT OR {'IGNORE' if begun else 'REPLACE'} INTO about VALUES (?, ?)",
+            [(name, json.dumps(value)) for name, value in about.items()],
+        )
+        rows = self._db.execute("SELECT name, value FROM about").fetchall()
+        stored = {name: json.loads(value) for name, value in rows if name in about}
+        return {name: value for name, value in stored.items() if not _agrees(value, about[name])}
 
     def state_of(self, key: str, version: str) -> State | None:
         query = "SELECT state FROM studies WHERE key = ? AND version = ?"

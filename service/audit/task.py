@@ -41,6 +41,7 @@ class Outcome:
     rows: list[Row]
     fault: str | None = None
     refused: bool = False
+    models: tuple[str, ...] = ()
 
 
 def audit_study(job: Job, study: Study, last_attempt: bool) -> Outcome:
@@ -110,10 +111,11 @@ def _analyzed(job: Job, study: Study, series: Sequence[Series], out_dir: Path | 
     fault = next((one.fault for one in series if one.fault), None)
     found = {}
     notes: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
     if files := [Path(path) for one in series for path in one.paths]:
         analyzed = job.analyze(files, job.settings, out_dir)
         found = {result.series_uid: result for result in analyzed.result.series}
-        notes = analyzed.result.notes
+        notes, models = analyzed.result.notes, analyzed.models
         if analyzed.objects and not fault:
             notes += tuple(_send_back(job, study, analyzed.objects))
     rows = []
@@ -125,7 +127,7 @@ def _analyzed(job: Job, study: Study, series: Sequence[Series], out_dir: Path | 
         measured = result.composition
         extent = extent_of(one.paths, measured, job.settings) if measured else Extent()
         rows.append(result_row(_facts(study, one), result, (*one.notes, *notes), extent))
-    return Outcome(rows, fault)
+    return Outcome(rows, fault, models=models)
 
 
 def _send_back(job: Job, study: Study, objects: Mapping[str, Path]) -> Iterator[str]:

@@ -61,7 +61,8 @@ def analyze(files, settings, out_dir, journal=None):
         for one in selection.skipped
     ]
     result = StudyResult(study_uid=first.StudyInstanceUID, series=tuple(series))
-    return Analyzed(result, {"sr": save(_report(first), out_dir / "sr.dcm")} if out_dir else {})
+    objects = {"sr": save(_report(first), out_dir / "sr.dcm")} if out_dir else {}
+    return Analyzed(result, objects, (f"{MODEL.name} {MODEL.version}",))
 
 
 def analyzed(journal):

@@ -9,12 +9,14 @@ from pathlib import Path
 
 import pytest
 
+from dicom_sr import Model
 from service.analysis.settings import AnalysisSettings
 from service.audit.options import Audit
 from service.audit.run import count_studies
 from service.audit.sources import tree
 from service.audit.store import open_store
 from service.errors import HabitusError
+from tests.audit import stand_in
 from tests.audit.archive import LOCALIZER, read_csv, series, studies, table, write
 from tests.audit.stand_in import analyzed
 from tests.dicom_factory import write_series
@@ -202,6 +204,20 @@ def test_results_of_different_audits_are_never_mixed(audit, root, out, tmp_path,
     with pytest.raises(HabitusError, match="differs in its analysis settings"):
         audit(root, {"settings": other})
     assert table(out) == before
+
+
+def test_rows_of_different_models_are_never_mixed(audit, root, out, monkeypatch):
+    write(root, "a")
+    audit(root)
+    before = table(out)
+    write(root, "b")
+    with monkeypatch.context() as patch:
+        patch.setattr(stand_in, "MODEL", Model("stand-in", "2"))
+        with pytest.raises(HabitusError, match=r"models .no longer stand-in 1; now stand-in 2"):
+            audit(root)
+        audit(root, {"report_only": True})
+    assert table(out) == before
+    assert audit(root).studies == 2
 
 
 def test_one_audit_at_a_time_has_the_folder(audit, root, out):
