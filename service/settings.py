@@ -27,6 +27,7 @@ from pydantic_settings import (
 )
 
 from service.analysis.settings import AnalysisSettings
+from service.audit.options import is_folder
 from service.audit.schedule import ScheduledAudit
 from service.errors import HabitusError
 from service.logs import Format, Level
@@ -141,6 +142,9 @@ def load_settings(config: Path | None = None, **overrides: object) -> Settings:
     path = config or Path(os.environ.get("HABITUS_CONFIG") or _DEFAULT_FILE)
     optional = config is None and path == _DEFAULT_FILE
     from_file = {} if optional and not path.exists() else _read(path)
+    # The analysis reads this variable itself, on the machine where it runs.
+    if os.environ.get("HABITUS_MODELS_DIR") and isinstance(from_file.get("analysis"), dict):
+        from_file["analysis"].pop("models_dir", None)
 
     class Sources(BaseSettings, Settings):
         model_config = SettingsConfigDict(
@@ -188,9 +192,13 @@ def _anchor_paths(table: dict[str, Any], folder: Path) -> dict[str, Any]:
         if isinstance(value, dict):
             _anchor_paths(value, folder)
         # An empty value, a home folder and a drive letter are left for validation.
-        elif key in _PATH_KEYS and isinstance(value, str) and re.match(r"[^~](?!:)", value):
-            table[key] = folder / value
+        elif _is_path(key, value) and re.match(r"[^~](?!:)", value):
+            table[key] = str(folder / value)
     return table
+
+
+def _is_path(key: str, value: object) -> bool:
+    return isinstance(value, str) and (key in _PATH_KEYS or (key == "source" and is_folder(value)))
 
 
 def _explain(fault: ErrorDetails) -> str:

@@ -29,6 +29,13 @@ from service.node.peers import (
 
 Address = Path | DicomDestination | DicomWebDestination
 
+_URL = re.compile(r"https?://", re.IGNORECASE)
+_DICOM_ADDRESS = re.compile(r"[^/]+@[^/]+:\d*")
+
+
+def is_folder(source: str) -> bool:
+    return not (_URL.match(source) or _DICOM_ADDRESS.fullmatch(source))
+
 
 def _day(value: object) -> object:
     if not isinstance(value, str):
@@ -73,10 +80,10 @@ class AuditOptions(Section):
     @property
     def address(self) -> Address:
         remote = {"timeout_seconds": self.timeout_seconds, "tls": self.tls}
-        if re.match(r"https?://", self.source, re.IGNORECASE):
+        if _URL.match(self.source):
             web = {"url": self.source, "authorization": self.authorization}
             return DicomWebDestination.model_validate(web | remote)
-        if re.fullmatch(r"[^/]+@[^/]+:\d*", self.source):
+        if _DICOM_ADDRESS.fullmatch(self.source):
             return DicomDestination.from_address(self.source).model_copy(update=remote)
         return TypeAdapter[Path](LocalPath).validate_python(self.source)
 

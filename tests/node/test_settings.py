@@ -31,7 +31,6 @@ def load(tmp_path, monkeypatch):
 def test_a_flag_beats_a_variable_which_beats_the_file(load, monkeypatch):
     monkeypatch.setenv("HABITUS_PORT", "2")
     monkeypatch.setenv("HABITUS_WORKERS", "2")
-    monkeypatch.setenv("HABITUS_MODELS_DIR", "not a setting of the node")
     settings = load("port = 1\nworkers = 1\nmax_attempts = 1", port=3, workers=None)
     assert (settings.port, settings.workers, settings.max_attempts) == (3, 2, 1)
     assert pickle.loads(pickle.dumps(settings)) == settings
@@ -61,6 +60,25 @@ def test_paths_in_a_file_start_at_the_file(tmp_path, monkeypatch):
     settings = load_settings(None)
     assert settings.data_dir == tmp_path / "data"
     assert settings.destinations["out"].path == Path.home() / "out"
+
+
+def test_only_a_folder_among_the_sources_of_audits_starts_at_the_file(tmp_path):
+    sources = ["archive", "PACS@127.0.0.1:104", "http://127.0.0.1/dicom-web"]
+    config = tmp_path / "node.toml"
+    config.write_text(
+        "".join(f'[audits.a{n}]\nout = "out"\nsource = "{one}"\n' for n, one in enumerate(sources))
+    )
+    folder, *remote = load_settings(config).audits.values()
+    assert folder.address == tmp_path / "archive"
+    assert [audit.source for audit in remote] == sources[1:]
+
+
+def test_the_variable_for_the_models_folder_beats_the_file(load, monkeypatch, tmp_path):
+    content = '[analysis]\nmodels_dir = "from-file"'
+    monkeypatch.setenv("HABITUS_MODELS_DIR", str(tmp_path / "from-variable"))
+    assert load(content).analysis.models_folder == tmp_path / "from-variable"
+    monkeypatch.setenv("HABITUS_MODELS_DIR", "")
+    assert load(content).analysis.models_folder == tmp_path / "from-file"
 
 
 def test_a_file_saved_on_windows(load):
