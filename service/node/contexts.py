@@ -28,6 +28,7 @@ KEPT_CLASSES = (
 LOSSLESS_SYNTAXES = (
     uid.ImplicitVRLittleEndian,
     uid.ExplicitVRLittleEndian,
+    uid.DeflatedExplicitVRLittleEndian,
     uid.ExplicitVRBigEndian,
     uid.JPEGLossless,
     uid.JPEGLosslessSV1,
@@ -37,7 +38,7 @@ LOSSLESS_SYNTAXES = (
     uid.HTJ2KLosslessRPCL,
     uid.RLELossless,
 )
-LOSSY_SYNTAXES = (uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K)
+LOSSY_SYNTAXES = (uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K, uid.JPEGExtended12Bit)
 
 # The base class stands for a SOP class that pynetdicom does not know: private, retired or new.
 _SERVED = (

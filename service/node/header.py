@@ -2,14 +2,16 @@
 
 import hashlib
 import re
+import zlib
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
 from pydicom.dataset import Dataset
 from pydicom.filereader import read_dataset
 from pydicom.tag import Tag
-from pydicom.uid import UID
+from pydicom.uid import UID, DeflatedExplicitVRLittleEndian
 from pynetdicom.dsutils import split_dataset
 
 _LABELS = {
@@ -26,6 +28,7 @@ _TAGS = [
     Tag(word) for word in (*_LABELS.values(), *_SCANNER, "SeriesInstanceUID", "SOPInstanceUID")
 ]
 _LAST_TAG = int(max(_TAGS))
+_MAX_INFLATED_BYTES = 2**24
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,10 @@ class Header:
 
 def read_header(stream: BinaryIO, syntax: UID) -> Header:
     """Read from the start of a data set. Raises whatever pydicom does, on a broken one."""
+    if syntax == DeflatedExplicitVRLittleEndian:
+        # Only the start, since a small object can inflate to any size.
+        start = stream.read(_MAX_INFLATED_BYTES)
+        stream = BytesIO(zlib.decompressobj(-zlib.MAX_WBITS).decompress(start, _MAX_INFLATED_BYTES))
     dataset = read_dataset(
         stream,
         syntax.is_implicit_VR,

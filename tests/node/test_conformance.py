@@ -2,17 +2,26 @@
 
 import re
 
+import imagecodecs
+import numpy as np
 from pydicom import uid
+from pydicom.encaps import encapsulate
 from pynetdicom import build_context
 
+from service.analysis.selection import SelectionRules, select
+from service.imaging.files import read_instances
+from service.imaging.volume import Volume
 from service.node import contexts, entity
+from service.node.header import read_spooled
 from service.node.wire import MAX_PDU_BYTES
+from tests.dicom_factory import make_series, write_series
 from tests.node.images import image
 from tests.node.mocks import scripted_pacs
 from tests.node.support import connected, process, spooled, store
-from tests.peers import ROOT
+from tests.peers import ROOT, storescu
 
 STATEMENT = (ROOT / "docs" / "conformance.md").read_text()
+RAMP_HU = np.tile(np.arange(-1000.0, 1048, 32), (3, 64, 1))
 
 
 def listed(heading):
@@ -45,6 +54,36 @@ def test_the_listed_classes_are_the_ones_that_are_kept(run_node):
             for number, sop_class in enumerate(classes):
                 assert store(association, image("a", number, sop_class=sop_class)) == 0
         assert len(spooled(node)) == len(classes)
+
+
+def received(run_node, series, folder, option):
+    """The syntaxes in which storescu's images were spooled, and the first slice in HU."""
+    with run_node(quiet_seconds=3600) as node:
+        storescu(node.port, *write_series(series, folder), options=[option])
+    paths = spooled(node)
+    assert {read_spooled(path)[0].study_key for path in paths} == {paths[0].parent.name}
+    instances, _ = read_instances(paths)
+    [stack] = select(instances, SelectionRules(min_slices=1)).eligible
+    return {one.dataset.file_meta.TransferSyntaxUID for one in instances}, Volume(stack).slice(0)
+
+
+def test_deflated_images_can_be_read_from_the_spool(run_node, tmp_path):
+    syntaxes, hu = received(run_node, make_series(RAMP_HU), tmp_path / "in", "-xd")
+    assert syntaxes == {uid.DeflatedExplicitVRLittleEndian}
+    assert np.array_equal(hu, RAMP_HU[0])
+
+
+def test_12_bit_lossy_jpeg_can_be_read_from_the_spool(run_node, tmp_path):
+    frame = imagecodecs.jpeg8_encode((RAMP_HU[0] + 1024).astype("u2"), 100, bitspersample=12)
+    series = make_series(RAMP_HU)
+    for one in series:
+        one.BitsStored, one.HighBit, one.PixelRepresentation = 12, 11, 0
+        one.RescaleIntercept, one.PixelData = -1024, encapsulate([bytes(frame)])
+        one["PixelData"].VR, one["PixelData"].is_undefined_length = "OB", True
+        one.file_meta.TransferSyntaxUID = uid.JPEGExtended12Bit
+    syntaxes, hu = received(run_node, series, tmp_path / "in", "-xx")
+    assert syntaxes == {uid.JPEGExtended12Bit}
+    assert np.abs(hu - RAMP_HU[0]).max() <= 2
 
 
 def test_the_senders_order_decides_but_lossy_comes_last(run_node):
