@@ -21,6 +21,7 @@ from dicom_sr.results import (
 from dicom_sr.tissues import TISSUE_RGB
 from dicom_sr.wording import (
     DISCLAIMER,
+    VERDICT_LABELS,
     describe_flags,
     format_estimate,
     format_measure,
@@ -38,11 +39,11 @@ _BACKGROUND, _CARD, _RULE = (16, 20, 26), (27, 33, 42), (52, 61, 74)
 _WHITE, _GREY, _AMBER, _BLUE = (236, 240, 245), (158, 169, 184), (255, 184, 64), (125, 196, 240)
 _TITLE, _LEAD, _BODY = Style(30, _WHITE), Style(20, _WHITE), Style(17, _WHITE)
 _MUTED, _SMALL = Style(17, _GREY), Style(14, _GREY)
-_VERDICTS = {
-    Verdict.PLAUSIBLE: ("Plausible", Style(17, _BLUE)),
-    Verdict.IMPLAUSIBLE: ("To review", Style(17, _AMBER)),
-    Verdict.MISSING: ("Not in the header", _BODY),
-    Verdict.NOT_ASSESSED: ("Not assessed", _MUTED),
+_VERDICT_STYLES = {
+    Verdict.PLAUSIBLE: Style(17, _BLUE),
+    Verdict.IMPLAUSIBLE: Style(17, _AMBER),
+    Verdict.MISSING: _BODY,
+    Verdict.NOT_ASSESSED: _MUTED,
 }
 
 
@@ -228,8 +229,9 @@ def _checks(page: _Page, series: SeriesResult) -> None:
             page.rule()
             header = "-" if check.header is None else format_value(check.header, check.unit)
             texts = (kind.label, header, format_estimate(check) or "-")
+            verdict = (VERDICT_LABELS[check.verdict], _VERDICT_STYLES[check.verdict])
             reason = (check.reason or "", _SMALL)
-            row([*((text, _BODY) for text in texts), _VERDICTS[check.verdict], reason])
+            row([*((text, _BODY) for text in texts), verdict, reason])
 
 
 def _notes(result: StudyResult, series: SeriesResult) -> Iterator[str]:

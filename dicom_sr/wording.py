@@ -8,6 +8,12 @@ from dicom_sr.measures import RANGE_MEASURES, SLICE_MEASURES, Measure
 from dicom_sr.results import Check, RangeMeasures, SeriesResult, SliceMeasures, StudyResult, Verdict
 
 DISCLAIMER = "Habitus is a quality-control and research tool, not a medical device."
+VERDICT_LABELS = {
+    Verdict.PLAUSIBLE: "Plausible",
+    Verdict.IMPLAUSIBLE: "Flagged",
+    Verdict.MISSING: "Not in the header",
+    Verdict.NOT_ASSESSED: "Not assessed",
+}
 _UNIT_LABELS = {"cm2": "cm²", "cm3": "cm³", "cm2/m2": "cm²/m²", "ratio": ""}
 
 

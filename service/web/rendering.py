@@ -14,7 +14,7 @@ from dicom_sr import wording
 from dicom_sr.checks import CHECKS
 from dicom_sr.measures import RANGE_MEASURES, SLICE_MEASURES
 from dicom_sr.results import Check
-from dicom_sr.tissues import TISSUE_LABELS, TISSUE_RGB
+from dicom_sr.tissues import TISSUE_RGB
 from service.node.ledger.schema import FINAL, State
 from service.web.site import session_of, site_of
 
@@ -89,6 +89,7 @@ _templates.filters |= {
     "thousands": "{:,}".format,
     "quantity": wording.format_value,
     "estimate": wording.format_estimate,
+    "measure": wording.format_measure,
     "series_name": wording.series_name,
 }
 _templates.globals |= {
@@ -102,8 +103,8 @@ _templates.globals |= {
     "RANGE_MEASURES": RANGE_MEASURES,
     "SLICE_MEASURES": SLICE_MEASURES,
     "STATES": list(State),
-    "TISSUE_LABELS": TISSUE_LABELS,
     "TISSUE_RGB": TISSUE_RGB,
+    "VERDICT_LABELS": wording.VERDICT_LABELS,
     "VERSION": version("habitus"),
 }
 
