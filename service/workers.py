@@ -57,10 +57,6 @@ class Workers(Executor):
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         return self._threads.submit(self._run, partial(fn, *args, **kwargs))
 
-    def start(self) -> list[Future[int]]:
-        """Start and warm up the processes now, instead of when they are first needed."""
-        return [self.submit(os.getpid) for _ in self._workers]
-
     def kill(self) -> None:
         """Shut down at once. Running tasks fail and waiting ones are cancelled."""
         self._threads.shutdown(wait=False, cancel_futures=True)
