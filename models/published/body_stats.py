@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from models.estimates import Estimate
-from models.published.description import BodyStatsDescription, Evidence
+from models.published.description import Z_99, BodyStatsDescription, Evidence
 from models.published.engine import Fold
 from models.published.errors import ModelError
 from models.published.targets import (
     CLASSES,
+    ENDS,
     OF_THE_PATIENT,
     SHARPEST_SOFT_CODE,
     SOFTEST_SHARP_CODE,
@@ -26,13 +27,10 @@ from models.regions import Image, Values
 
 Scores = Mapping[Target, Values]
 
-# 99 in 100 of a normal distribution lie within this many standard deviations.
-_Z_99 = 2.576
 _LEAST_TRUNK_LEVELS = 2
 _WEAK = "This estimate is too often wrong to contradict a header"
 _UNSURE = "The model is not sure enough to contradict a header"
 _NO_TRUNK = "Too little of the chest or abdomen is in view to contradict a header"
-_ENDS = (Target.TOP_VERTEBRA, Target.BOTTOM_VERTEBRA)
 
 
 def prepare(slices: Slices, model: BodyStatsDescription) -> Image:
@@ -57,16 +55,23 @@ def _number(scores: Values, evidence: Evidence | None) -> Estimate:
     value = max(float(scores.mean()), 0.0)
     if evidence is None:
         return Estimate(value)
-    margin = math.hypot(evidence.margin, _Z_99 * scores.std())
+    margin = math.hypot(evidence.margin, Z_99 * scores.std())
     return Estimate(value, low=max(value - margin, 0.0), high=value + margin)
 
 
-def _class(names: Sequence[str], scores: Values, evidence: Evidence | None) -> Estimate:
-    code = math.floor(scores.mean() + 0.5)
+def class_of(names: Sequence[str], score: float) -> str:
+    code = math.floor(score + 0.5)
     if len(names) == 2:
-        scores, code = np.clip(scores, 0, 1), int(code >= 1)
-    sure = evidence and np.abs(scores - code).max() <= evidence.margin
-    return Estimate(names[code if 0 <= code < len(names) else -1], doubt=None if sure else _UNSURE)
+        return names[code >= 1]
+    return names[code if 0 <= code < len(names) else -1]
+
+
+def _class(names: Sequence[str], scores: Values, evidence: Evidence | None) -> Estimate:
+    name = class_of(names, float(scores.mean()))
+    if len(names) == 2:
+        scores = np.clip(scores, 0, 1)
+    sure = evidence and np.abs(scores - names.index(name)).max() <= evidence.margin
+    return Estimate(name, doubt=None if sure else _UNSURE)
 
 
 def _kernel(code: Estimate) -> Estimate:
@@ -100,7 +105,7 @@ def _vertebra(score: float) -> int:
 
 
 def check_names(outputs: Sequence[Target]) -> set[str]:
-    return {"coverage" if one in _ENDS else one.value for one in outputs}
+    return {"coverage" if one in ENDS else one.value for one in outputs}
 
 
 def estimates(model: BodyStatsDescription, scores: Scores) -> dict[str, Estimate]:
@@ -108,15 +113,15 @@ def estimates(model: BodyStatsDescription, scores: Scores) -> dict[str, Estimate
     means = {target: float(folds.mean()) for target, folds in scores.items()}
     view = view_of(means)
     found: dict[str, Estimate] = {}
-    for target in scores.keys() - _ENDS:
+    for target in scores.keys() - ENDS:
         table = model.errors.get(target, {})
         found[target.value] = _estimate(
             target, scores[target], table.get(view, table.get(View.ANY))
         )
     if Target.KERNEL in means:
         found["kernel_code"] = Estimate(means[Target.KERNEL])
-    if set(_ENDS) <= means.keys():
-        top, bottom = (_vertebra(means[end]) for end in _ENDS)
+    if set(ENDS) <= means.keys():
+        top, bottom = (_vertebra(means[end]) for end in ENDS)
         # The training label is 0 where no vertebra is in view.
         if 0 < top <= bottom and means[Target.BOTTOM_VERTEBRA] >= 0.5:
             found["coverage"] = Estimate(f"{VERTEBRAE[top]}-{VERTEBRAE[bottom]}")

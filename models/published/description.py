@@ -12,6 +12,10 @@ from models.estimates import ModelId
 from models.published.targets import Modality, Target, View
 
 FORMAT = 1
+# 99 in 100 of a normal distribution lie within this many standard deviations.
+Z_99 = 2.576
+# The margin within which a class is sure.
+SURE = 0.15
 
 Size = Annotated[int, Field(ge=1, le=2048)]
 Millimetres = Annotated[float, Field(ge=0.1, le=20)]

@@ -19,12 +19,18 @@ from models.published.errors import ModelError, reading
 from models.published.graph import Graph
 from models.published.paper_errors import paper_errors
 from models.published.store import fold_file
-from models.published.targets import CT_ONLY, OUTPUTS, TRAINING_NAMES, Modality, Target
+from models.published.targets import (
+    CT_ONLY,
+    FOLDS,
+    OUTPUTS,
+    SHAPES,
+    TRAINING_NAMES,
+    Modality,
+    Target,
+)
 from models.regions import Image
 
-FOLDS = 5
 CARD = "habitus.json"
-SHAPES = {"CT": (240, 240, 240), "MR": (210, 210, 150)}
 _LICENCE = (
     "TotalSegmentator's licence for its body-stats weights: free for non-commercial use, "
     "and commercial use needs a licence from its authors"

@@ -2,7 +2,7 @@
 
 from scipy.stats import gamma
 
-from models.published.description import ErrorTables, Evidence
+from models.published.description import SURE, ErrorTables, Evidence
 from models.published.targets import Modality, Target, View
 
 # The mean and the standard deviation of the absolute error.
@@ -35,7 +35,6 @@ _CLASS_FLAGS = {
     "CT": {Target.SEX: True, Target.MANUFACTURER: True, Target.CONTRAST: False},
     "MR": {Target.SEX: False, Target.CONTRAST: False, Target.MR_SEQUENCE: False},
 }
-_SURE = 0.15
 
 
 def margin(mean: float, deviation: float) -> float:
@@ -50,9 +49,9 @@ def paper_errors(modality: Modality) -> ErrorTables:
         for target, error in _INTERNAL[modality].items()
     }
     for target, flags in _CLASS_FLAGS[modality].items():
-        tables[target] = {View.ANY: Evidence(margin=_SURE, flags=flags)}
+        tables[target] = {View.ANY: Evidence(margin=SURE, flags=flags)}
     if modality == "CT":
-        tables[Target.SEX][View.THORAX] = Evidence(margin=_SURE, flags=False)
+        tables[Target.SEX][View.THORAX] = Evidence(margin=SURE, flags=False)
         for view, errors in _EXTERNAL_CT.items():
             for target, error in zip(_OF_THE_BODY, errors, strict=True):
                 # 54 scans are too few to show that a tail is shorter than in the internal 501.

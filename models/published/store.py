@@ -17,7 +17,7 @@ from typing import Annotated
 
 from pydantic import Field, TypeAdapter
 
-from models.published.description import FORMAT, Description
+from models.published.description import FORMAT, Description, Record
 from models.published.errors import ModelError, reading
 
 _DESCRIPTION: TypeAdapter[Description] = TypeAdapter(
@@ -101,12 +101,17 @@ def _move(source: Path, target: Path) -> None:
     source.replace(target)
 
 
-def describe(root: Path, description: Description) -> None:
-    """Replace the description of weights that are in the store, as a calibration does."""
+def write(root: Path, name: str, record: Record) -> None:
+    """Replace `<name>.json` in one step."""
     with staging(root) as folder:
         draft = folder / "description.json"
-        draft.write_text(description.model_dump_json(indent=2) + "\n", encoding="utf-8")
-        _move(draft, root / f"{slot_of(description)}.json")
+        draft.write_text(record.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        _move(draft, root / f"{name}.json")
+
+
+def describe(root: Path, description: Description) -> None:
+    """Replace the description of weights that are in the store, as a calibration does."""
+    write(root, slot_of(description), description)
 
 
 def staged_files(staged: Path) -> list[Path]:
@@ -126,7 +131,7 @@ def install(root: Path, description: Description, staged: Path) -> Description:
     return description
 
 
-def remove(root: Path, slot: Slot) -> None:
+def remove(root: Path, slot: str) -> None:
     try:
         (root / f"{slot}.json").unlink()
     except FileNotFoundError:
@@ -136,6 +141,6 @@ def remove(root: Path, slot: Slot) -> None:
     _drop_weights(root, slot)
 
 
-def _drop_weights(root: Path, slot: Slot, but: Path | None = None) -> None:
+def _drop_weights(root: Path, slot: str, but: Path | None = None) -> None:
     for folder in set(root.glob(f"{slot}.{'[0-9a-f]' * 12}")) - {but}:
         shutil.rmtree(folder, ignore_errors=True)

@@ -8,6 +8,9 @@ from models.vertebrae import NAMES
 
 Modality = Literal["CT", "MR"]
 
+FOLDS = 5
+SHAPES = {"CT": (240, 240, 240), "MR": (210, 210, 150)}
+
 
 class Target(StrEnum):
     """Heights are in cm. A class is its index in `CLASSES`, a vertebra its index in `VERTEBRAE`."""
@@ -55,6 +58,7 @@ TRAINING_NAMES = {
     Target.MR_SEQUENCE: "mr_sequence_int",
 }
 OF_THE_PATIENT = (Target.WEIGHT, Target.HEIGHT, Target.AGE, Target.SEX)
+ENDS = (Target.TOP_VERTEBRA, Target.BOTTOM_VERTEBRA)
 CT_ONLY = (Target.KVP, Target.TUBE_CURRENT, Target.KERNEL, Target.POST_INJECTION_TIME)
 # The released networks' outputs, in order. The paper does not report MR's manufacturer.
 OUTPUTS: Mapping[Modality, tuple[Target, ...]] = {
@@ -75,9 +79,17 @@ TRAINED_RANGES = {Target.WEIGHT: (35, 160), Target.HEIGHT: (125, 220), Target.AG
 SHARPEST_SOFT_CODE, SOFTEST_SHARP_CODE = 41.0, 50.0
 
 
+def levels_of(coverage: object) -> dict[Target, float]:
+    """The two vertebra outputs that a coverage such as `T4-L5` stands for. Else empty."""
+    names = str(coverage).split("-")
+    if len(names) != len(ENDS) or not set(names) <= set(VERTEBRAE):
+        return {}
+    return {end: VERTEBRAE.index(name) for end, name in zip(ENDS, names, strict=True)}
+
+
 def view_of(scores: Mapping[Target, float]) -> View:
     """The field of view, from the network's own reading of the vertebrae."""
-    if not {Target.TOP_VERTEBRA, Target.BOTTOM_VERTEBRA} <= scores.keys():
+    if not set(ENDS) <= scores.keys():
         return View.ANY
     top, bottom = round(scores[Target.TOP_VERTEBRA]), round(scores[Target.BOTTOM_VERTEBRA])
     if bottom >= VERTEBRAE.index("L5"):

@@ -1,10 +1,13 @@
 """The models behind one study's result: the built-in ones, and those imported over them."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from models.builtin.bundle import BuiltinModels
+from models.builtin.bundle import BuiltinModels, Examination
 from models.builtin.levels import Levels
 from models.builtin.survey import Anatomy
+from models.published import site_weight
 from models.published.imported import Imported
 from models.published.store import Slot
 from models.published.voxels import Slices
@@ -21,11 +24,22 @@ class ActiveModels(BuiltinModels):
     def __init__(self, builtin: BuiltinModels, imported: Imported) -> None:
         vars(self).update(vars(builtin))
         self.imported = imported
+        site = site_weight.read(imported.root)
+        self._site_weight = site if site and site.base == builtin.ids["body"] else None
+        if self._site_weight:
+            self.ids = {**builtin.ids, "body": self._site_weight.id}
         replaced = {"tissue": Slot.TISSUE, "levels": Slot.VERTEBRAE}
         self.measured_by = {
             name: imported.active[slot].id if slot in imported.active else builtin.ids[name]
             for name, slot in replaced.items()
         }
+
+    def examine(self, scan: Scan) -> Examination:
+        seen = super().examine(scan)
+        if self._site_weight is None:
+            return seen
+        weight = self._site_weight.applied(seen.estimates["weight"], seen.estimates["coverage"])
+        return replace(seen, estimates={**seen.estimates, "weight": weight})
 
     def levels(self, scan: Scan, anatomy: Anatomy) -> Levels:
         model = self.imported.vertebrae()

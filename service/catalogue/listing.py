@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from models.published import store
+from models.published import site_weight, store
 from models.published.description import Description
 from models.published.errors import ModelError
 from models.published.store import Slot
+from service.analysis.study import builtin_models
 
 _COMMANDS = {
     Slot.BODY_STATS_CT: "habitus models import body-stats FOLDER",
@@ -53,17 +54,35 @@ def _slot(root: Path, slot: Slot) -> Iterator[str]:
         yield f"{slot}: unusable. {error}"
 
 
+def _site_weight(root: Path) -> Iterator[str]:
+    try:
+        site = site_weight.read(root)
+    except ModelError as error:
+        yield from ("", f"{site_weight.NAME}: unusable. {error}")
+        return
+    if site is None:
+        return
+    yield ""
+    if site.base != builtin_models().ids["body"]:
+        yield f"{site_weight.NAME}: not used. It fits another version of the built-in model"
+        return
+    yield f"{site_weight.NAME}: {site.id.name} {site.id.version}, for the built-in weight"
+    for view, row in site.errors.items():
+        yield f"  {view}: {site_weight.in_words(row)}"
+
+
 def listing(root: Path) -> Iterator[str]:
     yield f"Models folder: {root}"
     for slot in Slot:
         yield ""
         yield from _slot(root, slot)
+    yield from _site_weight(root)
 
 
-def slot_named(root: Path, name: str) -> Slot:
+def slot_named(root: Path, name: str) -> str:
     """By the slot's name, or by its model's name or kind where that leaves one."""
-    if name in set(Slot):
-        return Slot(name)
+    if name in (*Slot, site_weight.NAME):
+        return name
     models = filter(None, (store.read(root, slot) for slot in Slot))
     found = [store.slot_of(model) for model in models if name in (model.name, model.kind)]
     if len(found) != 1:

@@ -22,7 +22,7 @@ class Kind(StrEnum):
 
 
 @contextmanager
-def _models_folder(config: Path | None) -> Iterator[Path]:
+def models_folder(config: Path | None) -> Iterator[Path]:
     """Also explains whatever goes wrong in it."""
     from models.published.errors import ModelError
     from service.settings import load_settings
@@ -42,7 +42,7 @@ def list_(config: Config = None) -> None:
     """Show the active models, and what an import would add."""
     from service.catalogue.listing import listing
 
-    with _models_folder(config) as root:
+    with models_folder(config) as root:
         print(*listing(root), sep="\n")
 
 
@@ -73,7 +73,7 @@ def import_(
     from service.catalogue.listing import summary
     from service.catalogue.trials import trial_scans
 
-    with _models_folder(config) as root:
+    with models_folder(config) as root:
         from models.published.importer import import_model
 
         trials = partial(trial_scans, int8) if int8 else None
@@ -101,7 +101,7 @@ def fetch(
             f"Only {', '.join(RELEASES)} can be fetched. "
             "Get other models from their authors, then use `habitus models import`"
         )
-    with _models_folder(config) as root, staging(root) as unpacked:
+    with models_folder(config) as root, staging(root) as unpacked:
         from models.published.importer import import_model
 
         archive = root / f"{RELEASES[name]}.zip"
@@ -117,11 +117,11 @@ def remove(
     name: Annotated[str, typer.Argument(help="As `habitus models list` shows it.")],
     config: Config = None,
 ) -> None:
-    """Delete an imported model. The built-in one takes over."""
+    """Delete an imported model or a calibration. The built-in model takes over."""
     from models.published import store
     from service.catalogue.listing import slot_named
 
-    with _models_folder(config) as root:
+    with models_folder(config) as root:
         slot = slot_named(root, name)
         store.remove(root, slot)
     print(f"Removed {slot}")
