@@ -10,7 +10,7 @@ from service.analysis.slices import slices_of, unfit
 from service.imaging.stacks import Stack
 from service.imaging.volume import Volume
 
-_NOT_THE_TRUNK = re.compile(
+NOT_THE_TRUNK = re.compile(
     r"HEAD|BRAIN|SKULL|ORBIT|FACE|JAW|TMJ|IAC|SELLA|PITUITARY|NECK|HEADNECK|C.?SPINE|EXTREMITY"
     r"|SHOULDER|ARM|FOREARM|HUMERUS|ELBOW|WRIST|HAND|FINGER|THUMB"
     r"|LEG|THIGH|FEMUR|KNEE|CALF|ANKLE|FOOT|TOE"
@@ -28,7 +28,7 @@ def imported_estimates(
         return dict.fromkeys(names, Estimate(doubt=reason))
     found = estimates(model.description, model.scores(slices_of(stack, volume)))
     # Nothing of ours recognises a head or a limb in MR, so the header's word is taken.
-    if volume is None and _NOT_THE_TRUNK.fullmatch(stack.header.body_part or ""):
+    if volume is None and NOT_THE_TRUNK.fullmatch(stack.header.body_part or ""):
         withheld = Estimate(doubt="The header names a head, neck or limb scan")
         found |= dict.fromkeys(found.keys() & OF_THE_PATIENT, withheld)
     return found

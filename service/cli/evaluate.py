@@ -62,7 +62,8 @@ def builtin(
     for part in only or Part:
         print(f"Measuring: {part}", flush=True)
         observations += getattr(evaluation, part)()
-    _show(write_evaluation(observations, out))
+        figures = write_evaluation(observations, out)
+    _show(figures)
 
 
 @app.command()

@@ -67,7 +67,7 @@ class Evaluation:
             if uid in labels:
                 anatomy, said_ends = seen.survey.anatomy, seen.estimates["coverage"]
                 yield from on_maps.coverage_ends(labels[uid].z_mm, anatomy, said_ends, cohort, uid)
-            if uid in in_saros:
+            if uid in in_saros and series.held_out:
                 saros = self.data / "saros"
                 yield from on_corpus.saros_masks(volume, seen, saros, in_saros[uid], self.models)
 

@@ -11,7 +11,7 @@ from models.published.description import Intensity
 from models.published.voxels import normalise, resample
 from models.training.body_stats.cohort import Example
 from models.training.body_stats.features import features_of
-from service.analysis.body_stats import _NOT_THE_TRUNK
+from service.analysis.body_stats import NOT_THE_TRUNK
 from service.analysis.selection import SelectionRules, select
 from service.analysis.slices import slices_of, unfit
 from service.analysis.study import builtin_models
@@ -46,7 +46,7 @@ def _example(stack: Stack, spacing_mm: float, path: Path) -> Example | str:
         hu = np.rint(resample(slices_of(stack, volume), spacing_mm))
         np.save(content, hu.clip(-(2**15), 2**15 - 1).astype(np.int16, order="C"))
     else:
-        if _NOT_THE_TRUNK.fullmatch(stack.header.body_part or ""):
+        if NOT_THE_TRUNK.fullmatch(stack.header.body_part or ""):
             return "The header names a head, neck or limb scan"
         labels, features = labels_of(stack, {}), {}
         signal = normalise(resample(slices_of(stack), spacing_mm), Intensity(per_scan="all"))
