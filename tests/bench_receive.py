@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from tests.node.images import write_study
-from tests.peers import NodeProcess, Orthanc, storescu
+from tests.peers import NodeProcess, Orthanc, storescu, wait_until
 
 RECEIVERS = {
     "Orthanc": lambda folder: Orthanc(folder, SyncStorageArea=True, DicomThreadsCount=8),
@@ -21,12 +21,25 @@ RECEIVERS = {
 }
 
 
+def wait_until_idle(process):
+    """A receiver opens its port before it has finished starting, and that is not receiving."""
+
+    def is_idle():
+        family = [process, *process.children(recursive=True)]
+        before = sum(sum(one.cpu_times()[:2]) for one in family)
+        time.sleep(1)
+        return sum(sum(one.cpu_times()[:2]) for one in family) - before < 0.05
+
+    wait_until(is_idle, "the receiver to be idle")
+
+
 def measure(server, shares):
     """Images a second, and the receiver's milliseconds of CPU for each."""
     count = sum(map(len, shares))
     with server, ThreadPoolExecutor(len(shares)) as senders:
         os.sync()
         receiver = psutil.Process(server.process.pid)
+        wait_until_idle(receiver)
         cpu_before, before = sum(receiver.cpu_times()[:2]), time.perf_counter()
         list(senders.map(lambda share: storescu(server.port, *share), shares))
         seconds = time.perf_counter() - before

@@ -180,6 +180,9 @@ class _Server(ThreadedAssociationServer):
         """Pass the exception to the thread's hook, which logs it without its text."""
         raise
 
+    def service_actions(self) -> None:
+        """pynetdicom forces a full garbage collection here, which stalls every association."""
+
     def stop(self) -> None:
         # pynetdicom's `shutdown` expects to find the server in its AE's list.
         self.ae._servers.append(self)

@@ -1,5 +1,6 @@
 """What happens to the objects of one association."""
 
+import mmap
 import os
 import struct
 import time
@@ -7,7 +8,9 @@ from collections import Counter
 from contextlib import suppress
 from io import BufferedRandom
 from pathlib import Path
+from typing import BinaryIO, cast
 
+from service.imaging.elements import HeaderParser
 from service.logs import describe, log
 from service.node import meters
 from service.node.contexts import KEPT_CLASSES
@@ -31,6 +34,7 @@ class Reception:
         self.counts: Counter[str] = Counter()
         self._settings, self._folder, self._intake = settings, folder, intake
         self._held: dict[str, float] = {}
+        self._parser = HeaderParser()
         self._answer = Answer()
         self._request: StoreRequest | None = None
         self._path = Path()
@@ -90,12 +94,14 @@ class Reception:
     def _keep(self, file: BufferedRandom) -> None:
         assert self._request is not None
         file.flush()
-        file.seek(self._data_start)
-        try:
-            header = read_header(file, self._request.syntax)
-        except Exception:
-            self._refuse(CANNOT_UNDERSTAND, "No readable Study and SOP Instance UID")
-            return
+        # Mapped, since a file makes a system call each time that the parser asks where it is.
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            content.seek(self._data_start)
+            try:
+                header = read_header(cast(BinaryIO, content), self._request.syntax, self._parser)
+            except Exception:
+                self._refuse(CANNOT_UNDERSTAND, "No readable Study and SOP Instance UID")
+                return
         os.fsync(file.fileno())
         file.close()
         self._held[header.study_key] = time.monotonic()

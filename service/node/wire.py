@@ -1,8 +1,9 @@
 """Everything that reaches into pynetdicom's internals.
 
 pynetdicom negotiates, and runs the upper layer's state machine. Left alone it also reads 4 kB at a
-time, holds an object of any size in memory, and hands each message between two threads that poll.
-Here, the thread that reads the socket streams each data set to a sink and answers at once.
+time, copies each PDU several times, holds an object of any size in memory, and hands each message
+between two threads that poll. Here, the thread that reads the socket streams each data set to a
+sink and answers at once.
 """
 
 import select
@@ -12,7 +13,7 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from io import BytesIO
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from pydicom.filereader import data_element_generator
 from pydicom.uid import UID
@@ -20,12 +21,16 @@ from pynetdicom.association import Association
 from pynetdicom.dimse import DIMSEServiceProvider
 from pynetdicom.dul import DULServiceProvider
 from pynetdicom.events import Event
+from pynetdicom.pdu import P_DATA_TF
 from pynetdicom.pdu_primitives import P_DATA
 from pynetdicom.transport import AssociationSocket
 
 MAX_PDU_BYTES = 2**20
 
 _MAX_COMMAND_BYTES = 2**16
+# A PDU's type and length; the length, presentation context and control header of a value in it.
+_PDU_HEADER, _VALUE_HEADER = struct.Struct(">BxI"), struct.Struct(">IBB")
+_P_DATA_TF, _DATA_TRANSFER = 0x04, "Sta6"
 _COMMAND, _LAST = 1, 2
 _C_STORE, _C_ECHO, _RESPONSE, _NO_DATA_SET = 0x0001, 0x0030, 0x8000, 0x0101
 _CLASS, _FIELD, _MESSAGE_ID, _ANSWERED_ID = 0x0002, 0x0100, 0x0110, 0x0120
@@ -101,6 +106,29 @@ class _Requests(DIMSEServiceProvider):
 
 
 class _Provider(DULServiceProvider):
+    def _read_pdu_data(self) -> None:
+        """Serve data for as long as it keeps coming, and leave all else to the state machine."""
+        link, service = cast(_Socket, self.socket), cast(_Service, self.assoc.dimse)
+        while self.state_machine.current_state == _DATA_TRANSFER and self.event_queue.empty():
+            try:
+                header = link.read(_PDU_HEADER.size)
+                kind, length = _PDU_HEADER.unpack(header)
+                if kind != _P_DATA_TF:
+                    link.unread = header
+                    break
+                values = link.read(length)
+            except OSError:
+                self.event_queue.put(_CONNECTION_CLOSED)
+                return
+            service.receive_values(memoryview(values))
+            self._idle_timer.restart()
+            if self._kill_thread or self._has_work() or not link.ready:
+                return
+        super()._read_pdu_data()
+
+    def _has_work(self) -> bool:
+        return not (self.event_queue.empty() and self.to_provider_queue.empty())
+
     def kill_dul(self) -> None:
         super().kill_dul()
         # Without this, a connection that closed before its request fills a place until a timeout.
@@ -109,6 +137,9 @@ class _Provider(DULServiceProvider):
 
 
 class _Socket(AssociationSocket):
+    # A PDU's header that has been looked at, for pynetdicom to read again.
+    unread: bytearray | None = None
+
     @property
     def ready(self) -> bool:
         """Wait for bytes, where the original looks once and sleeps."""
@@ -126,17 +157,24 @@ class _Socket(AssociationSocket):
         return bool(poller.poll(5 if self.event_queue.empty() else 0))
 
     def recv(self, nr_bytes: int) -> bytearray:
-        """Read in large pieces. A short result makes pynetdicom close the connection."""
+        """A short result makes pynetdicom close the connection."""
+        header, self.unread = self.unread, None
+        try:
+            return header or self.read(nr_bytes)
+        except ConnectionError:
+            return bytearray()
+
+    def read(self, nr_bytes: int) -> bytearray:
         link = self.socket
         if link is None or nr_bytes > MAX_PDU_BYTES:
-            return bytearray()
+            raise ConnectionAbortedError
         content = bytearray(nr_bytes)
         rest = memoryview(content)
         while rest:
             _acknowledge_promptly(link)
             count = link.recv_into(rest)
             if not count:
-                return bytearray()
+                raise ConnectionResetError
             rest = rest[count:]
         return content
 
@@ -168,9 +206,18 @@ class _Service(DIMSEServiceProvider):
         return None, None
 
     def receive_primitive(self, primitive: P_DATA) -> None:
+        self.receive_values(memoryview(P_DATA_TF(primitive).encode())[_PDU_HEADER.size :])
+
+    def receive_values(self, values: memoryview) -> None:
+        """Take the content of one P-DATA-TF."""
         try:
-            for context_id, value in primitive.presentation_data_value_list:
-                self._receive(context_id, value[0], memoryview(value)[1:])
+            while values:
+                length, context_id, control = _VALUE_HEADER.unpack_from(values)
+                end = 4 + length
+                if not _VALUE_HEADER.size <= end <= len(values):
+                    raise ValueError("a value that does not fit its PDU")
+                self._receive(context_id, control, values[_VALUE_HEADER.size : end])
+                values = values[end:]
         except (ValueError, LookupError, EOFError, struct.error):
             self.dul.event_queue.put(_INVALID_PDU)
 
@@ -224,15 +271,14 @@ class _Service(DIMSEServiceProvider):
         }
         body = b"".join(_element(tag, pad(value)) for tag, value in values.items() if value)
         command = _element(0x0000, struct.pack("<I", len(body))) + body
-        # A PDU spends 6 of its bytes on the value's length, context and control header.
-        step = max(self.maximum_pdu_size - 6, 1) if self.maximum_pdu_size else len(command)
+        limit = self.maximum_pdu_size
+        step = max(limit - _VALUE_HEADER.size, 1) if limit else len(command)
         for start in range(0, len(command), step):
             control = _COMMAND | (_LAST if start + step >= len(command) else 0)
-            data = P_DATA()
-            data.presentation_data_value_list.append(
-                (context_id, bytes([control]) + command[start : start + step])
-            )
-            self.dul.send_pdu(data)
+            fragment = command[start : start + step]
+            value = _VALUE_HEADER.pack(len(fragment) + 2, context_id, control) + fragment
+            # This is the upper layer's own thread, so nothing else is writing.
+            cast(_Socket, self.dul.socket).send(_PDU_HEADER.pack(_P_DATA_TF, len(value)) + value)
 
 
 def _element(tag: int, value: bytes) -> bytes:

@@ -167,6 +167,31 @@ def test_a_broken_message_aborts_only_its_association(run_node, control, content
         assert process(node, "a").state == "done"
 
 
+def data_pdu(*values, excess=0):
+    """A P-DATA-TF of (control header, fragment) pairs, each claiming `excess` bytes more."""
+    body = b"".join(
+        struct.pack(">IBB", len(part) + 2 + excess, 1, control) + part for control, part in values
+    )
+    return struct.pack(">BxI", 4, len(body)) + body
+
+
+def test_a_command_and_its_data_may_share_a_pdu(run_node):
+    data = encode(image("a"), False, True)
+    with run_node() as node, connected(node.port) as association:
+        association.dul.socket.send(data_pdu((3, store_command()), (0, data[:9]), (2, data[9:])))
+        wait_until(lambda: spooled(node))
+    assert spooled(node)[0].read_bytes().endswith(data)
+
+
+def test_a_value_longer_than_its_pdu_aborts_the_association(run_node):
+    with run_node() as node, connected(node.port) as association:
+        send_fragment(association, 3, store_command())
+        wait_until(lambda: list(node.folder.unfinished.iterdir()))
+        association.dul.socket.send(data_pdu((2, encode(image("a"), False, True)), excess=2))
+        wait_until(lambda: association.is_aborted)
+    assert spooled(node) == []
+
+
 def test_an_image_without_a_study_is_refused(run_node):
     with run_node() as node, connected(node.port) as association:
         assert store(association, image("a", StudyInstanceUID="")) == 0xC000
