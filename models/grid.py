@@ -28,8 +28,8 @@ def trunk_centre(regions: Labels) -> NDArray[np.float64]:
     core = (regions > Region.SUBCUTANEOUS) & (regions != Region.ARM)
     moments = cv2.moments(core.view(np.uint8), binaryImage=True)
     if not moments["m00"]:
-        return np.array(regions.shape[::-1]) / 2
-    return np.array([moments["m10"], moments["m01"]]) / moments["m00"]
+        return np.asarray(np.divide(regions.shape[::-1], 2))
+    return np.array([moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]])
 
 
 def outline(regions: Labels, distortion: NDArray[Any] | None = None) -> Labels:

@@ -41,11 +41,9 @@ def find_hazards(
     cuts_mm = np.hypot(boxes[1:, cv2.CC_STAT_WIDTH], boxes[1:, cv2.CC_STAT_HEIGHT]) * PIXEL_MM
     mm_per_pixel = cuts_mm.sum() / max(trunk.sum(), 1)
 
-    rows, columns = np.nonzero(hu >= _METAL_HU) if hu.max() >= _METAL_HU else ([], [])
-    scale = np.divide(regions.shape, hu.shape)
-    under = regions[
-        np.multiply(rows, scale[0]).astype(int), np.multiply(columns, scale[1]).astype(int)
-    ]
+    metal = np.divmod(np.flatnonzero(hu >= _METAL_HU), hu.shape[1])
+    rows, columns = (metal[axis] * regions.shape[axis] // hu.shape[axis] for axis in (0, 1))
+    under = regions[rows, columns]
     return Hazards(
         cuts_mm=tuple(cuts_mm.tolist()),
         deep_cut_mm=float((trunk & (edge != Region.SUBCUTANEOUS)).sum() * mm_per_pixel),

@@ -56,7 +56,7 @@ class Comparison:
 def dice(found: Mask, truth: Mask) -> float | None:
     """None where both are empty."""
     total = np.count_nonzero(found) + np.count_nonzero(truth)
-    return 2 * np.count_nonzero(found & truth) / total if total else None
+    return float(2 * np.count_nonzero(found & truth) / total) if total else None
 
 
 def grouped(observations: Iterable[Observation]) -> dict[tuple[str, str], list[Observation]]:

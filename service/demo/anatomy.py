@@ -12,11 +12,13 @@ from models.regions import Image, Values
 from models.vertebrae import NAMES, POSITION_MM, POSITIONS_MM
 from service.demo.drawing import SHAPE, Slice, oval
 
-HEIGHTS_MM = np.arange(-126.0, 235, 3)
+HEIGHTS_MM = np.arange(-105.0, 196, 2.5)
+# His spine, against the average one on which the heights below are given.
+_STATURE = 0.92
 
 _FAT, _MUSCLE, _ORGAN, _BLOOD, _LUNG = -105.0, 52.0, 105.0, 170.0, -830.0
 # Rim and core, in the body, at the endplate and in the disc.
-_VERTEBRA_HU = ((480, 520, 120), (170, 300, 85))
+_VERTEBRA_HU = ((400, 480, 110), (210, 330, 85))
 _SQUARENESS = 2.4
 _SIDES = (-1, 1)
 _LAST_RIB = NAMES.index("T12")
@@ -57,7 +59,7 @@ def _frame(z_mm: float) -> _Frame:
         skin=(width, depth),
         wall=(width - fat, depth - 0.85 * fat),
         cavity=(width - fat - wall, depth - 0.85 * fat - 13),
-        canal_mm=_curve(z_mm, {-130: 72, -95: 49, -50: 38, 0: 43, 100: 60, 180: 70, 240: 70}),
+        canal_mm=_curve(z_mm, {-130: 76, -95: 56, -50: 46, 0: 52, 100: 73, 180: 80, 240: 80}),
     )
 
 
@@ -131,40 +133,43 @@ def _vertebra(body: Slice, frame: _Frame) -> None:
     number += min(frame.z_mm - POSITION_MM["L5"], 0) / 36
     # From -0.5 in the disc below, through 0 in the middle of the body, to 0.5 in the disc above.
     phase = number - round(number) if number > -0.6 else 0.1
-    radii = (frame.by_height({-70: 26, 0: 23, 100: 20, 240: 15}), frame.by_height({0: 17, 240: 14}))
+    radii = (frame.by_height({-70: 26, 0: 23, 100: 20, 240: 15}), frame.by_height({0: 20, 240: 15}))
     radii = (radii[0] + 14 * phase**2, radii[1] + 8 * phase**2)
     at = (0, y - 8 - radii[1])
-    body.blob(_FAT, (0, y), (22, 11))
-    rim, core = (np.interp(abs(phase), (0.22, 0.33, 0.44), hu) for hu in _VERTEBRA_HU)
+    body.blob(-70, (0, y), (20, 10))
+    rim, core = (np.interp(abs(phase), (0.2, 0.3, 0.38), hu) for hu in _VERTEBRA_HU)
     body.blob(float(rim), at, radii)
     body.blob(float(core), at, (radii[0] - 2, radii[1] - 2))
+    # The arch slopes down and back, from the pedicles to the disc below.
+    below = (0.32 - phase) % 1
     for side in _SIDES:
-        if -0.02 < phase < 0.36:
-            body.bone([(side * 14, y - 12), (side * 14, y + 6)], 8)
-            reach = 22 if round(number) >= _LAST_RIB else 42
-            if 0.03 < phase < 0.3:
-                body.bone([(side * 15, y + 5), (side * reach, y + 11)], 5)
-        if -0.4 < phase < 0.2:
-            body.bone([(side * 14, y + 7), (0, y + 16)], 7)
+        if 0.06 < phase < 0.36:
+            body.bone([(side * 14, y - 10), (side * 15, y + 5)], 7)
+        if 0.12 < phase < 0.34:
+            body.bone(
+                [(side * 15, y + 5), (side * (22 if number > _LAST_RIB - 0.5 else 40), y + 9)], 4
+            )
+        if below < 0.55:
+            body.bone([(side * 14, y + 5 + 12 * below), (0, y + 11 + 12 * below)], 6)
         else:
-            body.stroke(130, [(side * 12, y + 8), (0, y + 15)], 6)
-            body.bone([(side * 20, y + 6), (side * 14, y + 15)], 10)
-    if phase < 0.05:
-        body.bone([(0, y + 16), (0, y + frame.by_height({-130: 20, -40: 46, 240: 34}))], 6)
+            body.bone([(side * 23, y + 8), (side * 19, y + 17)], 10)
+    if 0.15 < below < 0.75:
+        tip = frame.by_height({-130: 20, -40: 42, 240: 30})
+        body.bone([(0, y + 13 + 16 * below), (0, y + tip)], 3)
     body.blob(20, (0, y), (10, 8))
 
 
 def _ribs(body: Slice, frame: _Frame) -> None:
     """A rib falls as it runs forwards, so a slice cuts each one in a short stretch."""
-    radii = (frame.cavity[0] + 4, frame.cavity[1] + 2)
+    radii = (frame.cavity[0] + 4, frame.cavity[1] - 1)
     for count, name in enumerate(NAMES[_LAST_RIB : _LAST_RIB + 10]):
-        angles = np.linspace(0.4, min(0.95 + 0.45 * count, 2.5), 80)
+        angles = np.linspace(0.4, min(1.05 + 0.45 * count, 2.5), 80)
         heights_mm = POSITION_MM[name] + 2 - 55 * (angles - 0.4)
         cut: Values = angles[np.abs(heights_mm - frame.z_mm) < 6]
         for side in _SIDES:
             if abs(POSITION_MM[name] + 5 - frame.z_mm) < 6:
-                neck = [(side * 21, frame.canal_mm - 9), (side * 36, frame.canal_mm + 14)]
-                body.bone([*neck, (side * 52, frame.canal_mm + 25)], 7)
+                neck = [(side * 21, frame.canal_mm - 6), (side * 34, frame.canal_mm + 8)]
+                body.bone([*neck, (side * 48, frame.canal_mm + 16)], 7)
             if len(cut) > 1:
                 body.bone(oval(side * cut, radii, _SQUARENESS), 7)
     if frame.z_mm > 185:
@@ -173,10 +178,10 @@ def _ribs(body: Slice, frame: _Frame) -> None:
 
 def _pelvis(body: Slice, frame: _Frame) -> None:
     y = frame.canal_mm
-    if frame.z_mm < -48:
+    if frame.z_mm < -40:
         wing = np.array([(44, 78), (56, 50), (80, 26), (104, 0), (122, -30)], float)
         along = np.linspace(
-            frame.by_height({-85: 0, -48: 2}), frame.by_height({-100: 4, -48: 2.5}), 12
+            frame.by_height({-75: 0, -40: 2}), frame.by_height({-90: 4, -40: 2.5}), 12
         )
         points = np.column_stack([np.interp(along, range(5), axis) for axis in wing.T])
         for side in _SIDES:
@@ -187,11 +192,11 @@ def _pelvis(body: Slice, frame: _Frame) -> None:
 
 def draw(z_mm: float) -> Image:
     """One slice in HU, with the blur and noise of a soft kernel."""
-    frame = _frame(z_mm)
+    frame = _frame(z_mm / _STATURE)
     body = _soft_tissue(frame)
     _pelvis(body, frame)
     _vertebra(body, frame)
     _ribs(body, frame)
     body.stroke(200, [(x, 150 - x * x / 2200) for x in range(-190, 191, 19)], 2)
-    noise = np.random.default_rng(round(z_mm) % 2**16).standard_normal(SHAPE, np.float32)
+    noise = np.random.default_rng(round(10 * z_mm) % 2**16).standard_normal(SHAPE, np.float32)
     return np.asarray(cv2.GaussianBlur(body.hu + 32 * noise, (0, 0), 0.8), np.float32)

@@ -25,7 +25,7 @@ def synthetic_study() -> Iterator[Dataset]:
         "PatientBirthDate": "",
         "PatientSex": "M",
         "PatientAge": "055Y",
-        "PatientSize": 1.78,
+        "PatientSize": 1.72,
         "PatientWeight": WEIGHT_LB,
         "PatientPosition": "HFS",
         "StudyInstanceUID": uid.generate_uid(None),
