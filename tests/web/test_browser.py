@@ -1,6 +1,12 @@
 """The dashboard in Chromium."""
 
 import csv
+import os
+import re
+import signal
+import subprocess
+import sys
+from itertools import takewhile
 
 import pytest
 
@@ -38,6 +44,47 @@ def activate(page, target):
     tab_to(page, target)
     with page.expect_navigation():
         page.keyboard.press("Enter")
+
+
+@pytest.fixture
+def demo(tmp_path):
+    """`habitus demo`, staying up, with its files in `tmp_path / "demo"`."""
+    (tmp_path / "demo").mkdir()
+    command = [sys.executable, "-m", "service.cli", "demo", "--stay", "--no-browser"]
+    environment = {**os.environ, "COLUMNS": "160", "TMPDIR": str(tmp_path / "demo")}
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, env=environment
+    ) as process:
+        yield process
+        process.terminate()
+
+
+def test_from_the_demo_command_to_a_reviewed_flag(demo, page, tmp_path):
+    shown = "".join(takewhile(lambda line: not line.startswith("Ctrl-C"), demo.stdout))
+    assert "SYNTHETIC" in shown
+    assert re.search(r"Weight +implausible +176 kg .* Looks like pounds", shown)
+    assert shown.count("implausible") == 1
+
+    page.goto(re.search(r"Dashboard: (\S+)", shown)[1])
+    page.get_by_role("row").filter(has_text="Weight").get_by_role("link").first.click()
+    expect(page.locator("output")).to_contain_text("L3")
+    page.wait_for_function("() => document.querySelector('#viewer img').naturalWidth > 0")
+    for tissue in ("Skeletal muscle", "Subcutaneous fat", "Visceral fat"):
+        sizes = re.search(rf"{tissue} +(\d{{3}}[.\d]*) cm2 +(\d{{4}}[.\d]*) cm3", shown)
+        row = page.get_by_role("row").filter(has_text=tissue)
+        expect(row.get_by_role("cell")).to_have_text([f"{sizes[1]} cm²", f"{sizes[2]} cm³"])
+
+    flag = page.get_by_role("region", name="Weight flag")
+    expect(flag).to_contain_text("Looks like pounds")
+    flag.get_by_label("Note").fill("The scale shows pounds")
+    flag.get_by_role("button", name="Confirm").click()
+    page.get_by_role("link", name="See the correction list").click()
+    expect(page.get_by_role("row").filter(has_text="176 kg")).to_contain_text("scale shows pounds")
+
+    assert list(tmp_path.glob("demo/habitus-demo-*/spool/*/*.dcm"))
+    demo.send_signal(signal.SIGTERM)
+    assert demo.wait(DEADLINE_SECONDS) == 0
+    assert not list(tmp_path.glob("demo/habitus-demo-*"))
 
 
 def test_from_the_first_screen_to_a_reviewed_flag_by_keyboard(run_site, page, tmp_path):
