@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+UNSURE = "The estimate is too unsure to compare"
+
 
 @dataclass(frozen=True)
 class ModelId:

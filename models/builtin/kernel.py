@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from models.estimates import Estimate
+from models.estimates import UNSURE, Estimate
 from models.regions import Image
 from models.runtime import Network
 from models.scan import Scan
@@ -17,7 +17,7 @@ FEATURES = 2 * len(_RINGS)
 # Coarser pixels cannot hold the frequencies at which kernels differ.
 PIXELS_MM = (0.4, 1.1)
 _SLICES = 5
-_SURE = 0.9
+_ANSWERS_FROM, _FLAGS_FROM = 0.7, 0.9
 
 
 def _spectra(hu: Image, spacing_mm: float) -> Image | None:
@@ -71,9 +71,10 @@ def unsuitable(scan: Scan) -> str | None:
 
 def decide(sharp_logit: float) -> Estimate:
     confidence = float(1 / (1 + np.exp(-abs(sharp_logit))))
-    if confidence < _SURE:
+    if confidence < _ANSWERS_FROM:
         return Estimate(doubt="The image lies between soft and sharp")
-    return Estimate("sharp" if sharp_logit > 0 else "soft", confidence=confidence)
+    doubt = None if confidence >= _FLAGS_FROM else UNSURE
+    return Estimate("sharp" if sharp_logit > 0 else "soft", confidence=confidence, doubt=doubt)
 
 
 def scan_features(scan: Scan) -> Image:

@@ -7,7 +7,7 @@ import numpy as np
 
 from models.builtin.domain import length_mm, trunk_slices
 from models.builtin.survey import Anatomy
-from models.estimates import Estimate
+from models.estimates import UNSURE, Estimate
 from models.regions import Mask
 
 # From the hip joints to the top of L1.
@@ -71,5 +71,5 @@ def estimate_sex(anatomy: Anatomy, fit: SexFit) -> Estimate:
     return Estimate(
         "M" if logit > 0 else "F",
         confidence=float(1 / (1 + np.exp(-fit.scale * abs(logit)))),
-        doubt=None if abs(logit) > fit.flags_above else "The estimate is too unsure to compare",
+        doubt=None if abs(logit) > fit.flags_above else UNSURE,
     )

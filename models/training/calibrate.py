@@ -22,7 +22,7 @@ Read = Callable[[Scan], Anatomy]
 # A chest scan ends about at L1, and an abdominal one about at T9.
 _CHEST_MM, _ABDOMEN_MM = (60.0, 360.0), (-200.0, 185.0)
 _FALSE_FLAGS = 0.01
-_UNANSWERED_SEX = 0.08
+_UNANSWERED_SEX = 0.05
 
 
 @dataclass(frozen=True)
