@@ -14,7 +14,7 @@ from service.imaging.header import Header, Vendor
 
 _ADULT_YEARS = 16
 _TOO_YOUNG = f"The patient is under {_ADULT_YEARS}; the models are for adults"
-_NO_MODEL = Estimate(doubt="No active model estimates this; see `habitus models list`")
+_NO_MODEL = Estimate(doubt="No active model estimates this")
 _NO_MR_MODEL = Estimate(
     doubt="MR needs the MR body-stats model: run `habitus models import body-stats FOLDER`"
 )

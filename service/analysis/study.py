@@ -40,9 +40,12 @@ def builtin_models() -> BuiltinModels:
 _loaded: list[Imported] = []
 
 
-def _active_models(settings: AnalysisSettings) -> ActiveModels:
+def active_models(settings: AnalysisSettings) -> ActiveModels:
     """The folder is read for every study, so a running node takes up an import."""
-    imported = Imported.read(settings.models_folder)
+    try:
+        imported = Imported.read(settings.models_folder)
+    except ModelError as error:
+        raise HabitusError(str(error)) from None
     if _loaded != [imported]:
         _loaded[:] = [imported]
     return ActiveModels(builtin_models(), _loaded[0])
@@ -75,9 +78,7 @@ def examine_study(files: Sequence[Path], settings: AnalysisSettings) -> tuple[Fi
         sources[one.series_uid].append(one.dataset)
     selection = select(instances, settings.selection)
     try:
-        findings = find(
-            instances[0].study_uid, selection, notes, _active_models(settings), settings
-        )
+        findings = find(instances[0].study_uid, selection, notes, active_models(settings), settings)
     except ModelError as error:
         raise HabitusError(str(error)) from None
     return findings, sources

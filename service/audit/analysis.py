@@ -9,7 +9,6 @@ import numpy as np
 from dicom_sr import Composition, StudyResult
 from service.analysis.selection import select
 from service.analysis.settings import AnalysisSettings
-from service.errors import HabitusError
 from service.imaging.files import read_instances
 from service.imaging.volume import Volume
 from service.node.delivery.transport import BusyError
@@ -42,28 +41,22 @@ def analyze(files: Sequence[Path], settings: AnalysisSettings, out_dir: Path | N
     """Without `out_dir`, no DICOM object is made."""
     from service.analysis import study
 
-    models = _active_models(settings)
+    models = _model_versions(settings)
     objects: Mapping[str, Path] = {}
     if out_dir is None:
         result = study.examine_study(files, settings)[0].result
     else:
         output = study.analyze_study(files, out_dir, settings)
         result, objects = output.result, output.objects
-    if _active_models(settings) != models:
+    if _model_versions(settings) != models:
         raise BusyError("The models changed during the analysis")
     return Analyzed(result, objects, models)
 
 
-def _active_models(settings: AnalysisSettings) -> tuple[str, ...]:
-    from models.published.errors import ModelError
-    from models.published.imported import Imported
-    from service.analysis.active import ActiveModels
-    from service.analysis.study import builtin_models
+def _model_versions(settings: AnalysisSettings) -> tuple[str, ...]:
+    from service.analysis.study import active_models
 
-    try:
-        active = ActiveModels(builtin_models(), Imported.read(settings.models_folder))
-    except ModelError as error:
-        raise HabitusError(str(error)) from None
+    active = active_models(settings)
     ids = [*active.ids.values(), *(model.id for model in active.imported.active.values())]
     return tuple(sorted(f"{one.name} {one.version}" for one in ids))
 
