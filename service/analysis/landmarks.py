@@ -14,7 +14,7 @@ from service.imaging.volume import Volume
 
 MEASURED_LEVELS = ("T12", "L3", "L4")
 _LEAST_CLARITY = 0.5
-_LEAST_CONFIDENCE, _SURE = 0.8, 0.95
+_LEAST_CONFIDENCE, _SURE = 0.9, 0.96
 _FARTHEST_SLICE_MM = 5.5
 # The body position alone is rarely wrong by more than a vertebra.
 _POSITION_SLACK_MM = 35.0
