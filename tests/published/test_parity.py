@@ -61,7 +61,7 @@ def test_body_stats_match_totalsegmentator(body, turn, tmp_path, stack_in, recor
     theirs = references.body_stats(image, modality, folder)
     slices = slices_of(stack_in(tmp_path / "dicom"))
     scores = model.scores(slices)
-    record_property("apart", apart(scores, theirs))
+    record_property("apart", float(apart(scores, theirs)))
     assert apart(scores, theirs) < TOLERANCE
 
     for target, name in TRAINING_NAMES.items():
@@ -128,7 +128,7 @@ def test_tissue_masks_match_nnunet(variant, data, abdomen, tmp_path, root, recor
 
     model = Imported.read(root).tissue()
     agreement = np.mean(np.array(list(model.segment(scan, [0, 1]))) == theirs)
-    record_property("agreement", agreement)
+    record_property("agreement", float(agreement))
     assert agreement >= AGREEMENT
     assert np.bincount(theirs.ravel()).min() > 100
     [mirrored] = model.segment(replace(scan, hu=hu[:, :, ::-1]), [0])
@@ -151,7 +151,7 @@ def test_vertebra_masks_match_nnunet(axes, data, abdomen, tmp_path, root, record
 
     model = Imported.read(root).vertebrae()
     agreement = np.mean(model.segment(Slices.of(scan)) == theirs)
-    record_property("agreement", agreement)
+    record_property("agreement", float(agreement))
     assert agreement >= AGREEMENT
     assert np.mean(model.segment(Slices.of(replace(scan, hu=hu[..., ::-1]))) == theirs) < 0.9
 
