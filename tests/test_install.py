@@ -45,6 +45,6 @@ def test_it_analyzes_a_study(data, environment, tmp_path, source):
     assert json.loads(result.read_bytes())["series"][0]["checks"]["kernel"]["estimate"] == "soft"
     assert (result.parent / "sr.dcm").exists()
 
-    train = [environment / "habitus", "evaluate", "compare", tmp_path, tmp_path]
+    train = [environment / "habitus", "train", "builtin", "--data=.", "--corpus=.", "--out=."]
     refused = subprocess.run(train, capture_output=True, text=True, cwd=tmp_path)
     assert "`train` extra" in refused.stderr

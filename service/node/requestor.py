@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pynetdicom import build_role, evt
 from pynetdicom.association import Association
+from pynetdicom.pdu_primitives import A_ASSOCIATE
 from pynetdicom.presentation import PresentationContext
 
 from service.logs import describe
@@ -46,10 +47,11 @@ class Requestor:
             )
         except OSError as error:
             raise UnreachableError(f"Cannot find {peer.host}: {describe(error)}") from None
-        if association.is_rejected and association.acceptor.primitive is not None:
-            reason = association.acceptor.primitive.reason_str
+        # pynetdicom leaves a rejection unread if the peer hangs up before this thread wakes.
+        answer = association.acceptor.primitive or association.dul.peek_next_pdu()
+        if isinstance(answer, A_ASSOCIATE) and answer.result:
             raise UnreachableError(
-                f"The association was rejected: {reason} "
+                f"The association was rejected: {answer.reason_str} "
                 f"({self._ae.ae_title} calling {peer.ae_title}@{peer.host}:{peer.port})"
             )
         if not association.is_established and not association.rejected_contexts:

@@ -5,14 +5,17 @@ import subprocess
 import sys
 
 import pytest
+from pynetdicom.acse import ACSE
 
 from service.cli.node import discard
 from service.errors import HabitusError
+from service.node.delivery.courier import transport_for
+from service.node.peers import DicomDestination
 from tests.node import stand_in
 from tests.node.images import NAME, PATIENT_ID, make_uid
 from tests.node.mocks import scripted_web
 from tests.node.support import finish, look, process, send
-from tests.peers import LOOPBACK, ROOT, StoreScp, free_port
+from tests.peers import LOOPBACK, ROOT, StoreScp, free_port, wait_until
 
 
 def test_status(run_node, habitus, tmp_path):
@@ -106,3 +109,15 @@ def test_echo(habitus, tmp_path):
     answers = [line.split(": ")[1][:15] for line in everyone.out.splitlines()]
     assert answers == ["ok", "The association", "No DICOM answer", "ok", "ok"]
     assert "nor the name of a destination" in habitus("echo", "typo", "--config", config).err
+
+
+def test_a_rejection_is_named_when_the_peer_hangs_up_first(tmp_path, monkeypatch):
+    send_request = ACSE.send_request
+
+    def and_wait_for_the_hang_up(acse):
+        send_request(acse)
+        wait_until(lambda: acse.dul.peek_next_pdu() and not acse.socket._is_connected)
+
+    monkeypatch.setattr(ACSE, "send_request", and_wait_for_the_hang_up)
+    with StoreScp(tmp_path, "--refuse") as closed, pytest.raises(HabitusError, match="rejected"):
+        transport_for(DicomDestination.from_address(closed.address), "HABITUS").echo()
