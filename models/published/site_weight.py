@@ -1,7 +1,6 @@
 """A site's calibration of the built-in weight estimate: one small file in the models folder."""
 
 import hashlib
-import json
 import math
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +8,8 @@ from typing import Literal
 
 from models.estimates import Estimate, ModelId
 from models.published.description import Evidence, Record
-from models.published.errors import ModelError, reading
+from models.published.errors import reading
+from models.published.store import read_json
 from models.published.targets import View, levels_of, view_of
 
 NAME = "weight-calibration"
@@ -46,10 +46,6 @@ def in_words(row: Evidence) -> str:
 def read(root: Path) -> SiteWeight | None:
     path = root / f"{NAME}.json"
     with reading(path):
-        try:
-            content = json.loads(path.read_bytes())
-        except FileNotFoundError:
+        if (content := read_json(path, FORMAT)) is None:
             return None
-        if content["format"] > FORMAT:
-            raise ModelError(f"{path} was written by a newer release of Habitus")
         return SiteWeight.model_validate(content)

@@ -58,15 +58,22 @@ def _weights(root: Path, description: Description) -> Path:
     return root / f"{slot_of(description)}.{digest[:12]}"
 
 
+def read_json(path: Path, newest_format: int) -> object:
+    """A stored file's content, or None if there is no such file."""
+    try:
+        content = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return None
+    if content["format"] > newest_format:
+        raise ModelError(f"{path} was written by a newer release of Habitus")
+    return content
+
+
 def read(root: Path, slot: Slot) -> Description | None:
     path = root / f"{slot}.json"
     with reading(path):
-        try:
-            content = json.loads(path.read_bytes())
-        except FileNotFoundError:
+        if (content := read_json(path, FORMAT)) is None:
             return None
-        if content["format"] > FORMAT:
-            raise ModelError(f"{path} was written by a newer release of Habitus")
         description = _DESCRIPTION.validate_python(content)
     if slot_of(description) is not slot or not description.folds:
         raise ModelError(f"{path} does not describe a stored {slot} model")

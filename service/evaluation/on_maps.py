@@ -48,6 +48,9 @@ def on_test_split(
     seen = models.examine(scan)
     sex, anatomy = "M" if case.male else "F", seen.survey.anatomy
     yield Observation("sex", _TEST, case.id, sex, seen.estimates["sex"].value)
+    if (said := seen.estimates["sex"]).value and not said.doubt:
+        verdict = "plausible" if said.value == sex else "implausible"
+        yield Observation("sex verdict", _TEST, case.id, "plausible", verdict)
     if centres:
         yield from coverage_ends(centres, anatomy, seen.estimates["coverage"], _TEST, case.id)
     whole_kg = seen.estimates["weight"].value
