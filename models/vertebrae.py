@@ -33,6 +33,7 @@ POSITION_MM = {
     "C1": 462.6,
 }
 NAMES = tuple(POSITION_MM)
+LAST_RIB = NAMES.index("T12")
 POSITIONS_MM = np.array(list(POSITION_MM.values()))
 
 # How much one person's spine is longer or shorter than this one, as a standard deviation.

@@ -9,7 +9,7 @@ from models.regions import FAT_HU, Mask, Region
 _TRUNK_MM = (-200.0, 335.0)
 _LEAST_CAVITY_CM2 = 25.0
 _LEAST_FAT_SHARE = 0.01
-# Real scans reach about 1; one that is upside down, 5 or more.
+# Real scans reach about 1; one that is upside down, about 5 or more.
 _MOST_MISFIT = 2.5
 _HEAVY_METAL_CM2 = 2.0
 # The cross-section inside the subcutaneous fat, in the wider part of the trunk.

@@ -13,7 +13,7 @@ from models.builtin.position import Positions
 from models.builtin.spine import STEP_MM, Spine
 from models.regions import Values
 from models.runtime import Network
-from models.vertebrae import NAMES, POSITION_MM, POSITIONS_MM
+from models.vertebrae import LAST_RIB, NAMES, POSITION_MM, POSITIONS_MM
 
 # From below L4 to T8: all that bears on T12, L3 and L4.
 SPAN_MM = (-75.0, 215.0)
@@ -23,7 +23,6 @@ _POSITION_SD_MM = 11.0
 _RIB_VARIANTS = 0.08
 # A longer gap between L3 and the last rib can hide a vertebra.
 _LONGEST_GAP_MM = 15.0
-_LAST_RIB = NAMES.index("T12")
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ def _naming(position_mm: Values, rib_logit: Values) -> tuple[int, float]:
     pitch_mm = np.average(_pitch_mm(position_mm), weights=weights)
     by_position = (1 + ((firsts - guess) * pitch_mm / _POSITION_SD_MM) ** 2 / 12) ** -6.5
 
-    has_rib = firsts[:, None] + np.arange(len(rib_logit)) >= _LAST_RIB
+    has_rib = firsts[:, None] + np.arange(len(rib_logit)) >= LAST_RIB
     by_ribs = np.prod(1 / (1 + np.exp(np.where(has_rib, -rib_logit, rib_logit))), axis=1)
     by_ribs += np.convolve(by_ribs, [1, 0, 1], "same") * _RIB_VARIANTS / 2 + 1e-4 * by_ribs.max()
     posterior = by_position * by_ribs

@@ -49,7 +49,6 @@ class Case:
     patient: str
     male: bool
     split: str
-    field: str
     z_mm: NDArray[np.float64]
     codes: Labels
     arms: Labels | None
@@ -98,7 +97,6 @@ def read_cases(folder: Path, wanted: Callable[[str, bool], bool] | None = None) 
             patient=row["tcia_case_id"],
             male=row["sex"] == "male",
             split=row["split"],
-            field=row["anatomic_region"],
             z_mm=z_mm,
             codes=codes[box].copy(),
             arms=None if parts is None else np.isin(parts[box], _ARM_PARTS).astype(np.uint8),

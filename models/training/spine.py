@@ -16,12 +16,11 @@ from models.builtin.survey import Anatomy
 from models.regions import Image, Values
 from models.training.networks import SpineNet
 from models.training.tables import read_rows
-from models.vertebrae import NAMES, POSITION_MM
+from models.vertebrae import LAST_RIB, NAMES, POSITION_MM
 
 _LABELS = Path(__file__).parent / "model_labelled_levels.csv"
 _BATCH, _LENGTH = 12, 80
 _KNOTS_MM = [POSITION_MM[name] for name in ("L4", "T12", "T6")]
-_LAST_RIB = NAMES.index("T12")
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ def _draw(one: LabelledSpine, rng: np.random.Generator) -> tuple[Image, Values]:
         thick = np.arange(z_mm[0] + rng.uniform(0, thickness), z_mm[-1], thickness)
         hu, z_mm = resample_z(blurred.reshape(hu.shape).astype(np.float32), z_mm, thick), thick
     # The lumbar spine matters most and is the scarcest.
-    odds = np.nan_to_num(np.where(one.count < _LAST_RIB + 1, 4.0, one.count * 0 + 1))
+    odds = np.nan_to_num(np.where(one.count < LAST_RIB + 1, 4.0, one.count * 0 + 1))
     middle = rng.choice(one.spine.z_mm, p=odds / odds.sum())
     wanted = middle + (np.arange(_LENGTH) - _LENGTH / 2) * STEP_MM * rng.uniform(0.72, 1.2)
     piece = resample_z(hu, z_mm, wanted)
@@ -120,8 +119,8 @@ def losses(
         turn = 2 * np.pi * count
         phase_loss = (cosine - turn.cos()).square() + (sine - turn.sin()).square()
         rib_loss = functional.binary_cross_entropy_with_logits(
-            ribs, (count > _LAST_RIB - 0.5).float() * 0.98 + 0.01, reduction="none"
+            ribs, (count > LAST_RIB - 0.5).float() * 0.98 + 0.01, reduction="none"
         )
         variant = torch.tensor([[one.rib_variant] for one in batch])
-        unsure = variant & ((count - _LAST_RIB + 0.5).abs() < 1)
+        unsure = variant & ((count - LAST_RIB + 0.5).abs() < 1)
         yield (phase_loss + rib_loss * ~unsure)[known].mean()

@@ -40,15 +40,18 @@ def unanalyzed(series: Stack | Skipped, status: Status, reason: str | None = Non
     )
 
 
+def is_derived(stack: Stack) -> bool:
+    return "DERIVED" in image_type(stack.frames[0].attributes)
+
+
 def check_series(stack: Stack, models: ActiveModels) -> Checked:
     """Raises `ImagingError` if the pixels cannot be read."""
     volume = Volume(stack) if stack.modality == "CT" else None
     seen = models.examine(volume) if volume else None
-    derived = "DERIVED" in image_type(stack.frames[0].attributes)
     builtin = seen.estimates if seen else {}
     outside = too_young(stack.header) or (seen.outside if seen else None)
     imported = imported_estimates(stack, volume, models.imported, outside)
-    checks = run_checks(stack.modality, stack.header, builtin, derived, imported)
+    checks = run_checks(stack.modality, stack.header, builtin, is_derived(stack), imported)
     result = replace(
         unanalyzed(stack, Status.ANALYZED),
         notes=stack.notes,

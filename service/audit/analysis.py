@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from dicom_sr import Composition, StudyResult
+from models.scan import nearest
 from service.analysis.selection import select
 from service.analysis.settings import AnalysisSettings
 from service.imaging.files import read_instances
@@ -69,16 +70,15 @@ def extent_of(paths: Sequence[str], found: Composition, settings: AnalysisSettin
     volume = Volume(stack)
     pixel_cm2 = volume.spacing_mm[0] * volume.spacing_mm[1] / 100
 
-    def index_at(z_mm: float) -> int:
-        return int(np.abs(volume.z_mm - z_mm).argmin())
-
     def area_cm2(index: int) -> float:
         return float(np.count_nonzero(volume.slice(index) > _BODY_HU) * pixel_cm2)
 
-    l3_cm2 = round(area_cm2(index_at(found.l3.z_mm)), 1) if found.l3 else None
+    l3_cm2 = round(area_cm2(nearest(volume.z_mm, found.l3.z_mm)), 1) if found.l3 else None
     if not found.t12_l4:
         return Extent(l3_cm2)
-    span = range(index_at(found.t12_l4.l4_z_mm), index_at(found.t12_l4.t12_z_mm) + 1)
+    span = range(
+        nearest(volume.z_mm, found.t12_l4.l4_z_mm), nearest(volume.z_mm, found.t12_l4.t12_z_mm) + 1
+    )
     depths_mm = np.gradient(volume.z_mm[span])
     volume_cm3 = float(depths_mm @ [area_cm2(index) for index in span]) / 10
     return Extent(l3_cm2, round(volume_cm3, 1), round(float(depths_mm.sum()), 1))

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from models.regions import Image, Values
-from models.vertebrae import NAMES, POSITION_MM, POSITIONS_MM
+from models.vertebrae import LAST_RIB, NAMES, POSITION_MM, POSITIONS_MM
 from service.demo.drawing import SHAPE, Slice, oval
 
 HEIGHTS_MM = np.arange(-105.0, 196, 2.5)
@@ -21,7 +21,6 @@ _FAT, _MUSCLE, _ORGAN, _BLOOD, _LUNG = -105.0, 52.0, 105.0, 170.0, -830.0
 _VERTEBRA_HU = ((400, 480, 110), (210, 330, 85))
 _SQUARENESS = 2.4
 _SIDES = (-1, 1)
-_LAST_RIB = NAMES.index("T12")
 
 
 @dataclass(frozen=True)
@@ -147,7 +146,7 @@ def _vertebra(body: Slice, frame: _Frame) -> None:
             body.bone([(side * 14, y - 10), (side * 15, y + 5)], 7)
         if 0.12 < phase < 0.34:
             body.bone(
-                [(side * 15, y + 5), (side * (22 if number > _LAST_RIB - 0.5 else 40), y + 9)], 4
+                [(side * 15, y + 5), (side * (22 if number > LAST_RIB - 0.5 else 40), y + 9)], 4
             )
         if below < 0.55:
             body.bone([(side * 14, y + 5 + 12 * below), (0, y + 11 + 12 * below)], 6)
@@ -162,7 +161,7 @@ def _vertebra(body: Slice, frame: _Frame) -> None:
 def _ribs(body: Slice, frame: _Frame) -> None:
     """A rib falls as it runs forwards, so a slice cuts each one in a short stretch."""
     radii = (frame.cavity[0] + 4, frame.cavity[1] - 1)
-    for count, name in enumerate(NAMES[_LAST_RIB : _LAST_RIB + 10]):
+    for count, name in enumerate(NAMES[LAST_RIB : LAST_RIB + 10]):
         angles = np.linspace(0.4, min(1.05 + 0.45 * count, 2.5), 80)
         heights_mm = POSITION_MM[name] + 2 - 55 * (angles - 0.4)
         cut: Values = angles[np.abs(heights_mm - frame.z_mm) < 6]

@@ -18,9 +18,9 @@ from models.training.observations import Observation
 from models.training.saros import IGNORE, native_regions
 from service.analysis.checks import run_checks
 from service.analysis.landmarks import MEASURED_LEVELS, Landmarks, find_landmarks
+from service.analysis.series import is_derived
 from service.evaluation.corpus import CorpusSeries
 from service.evaluation.masks import score_masks
-from service.imaging.frames import image_type
 from service.imaging.volume import Volume
 
 _CORPUS = "corpus, real CT"
@@ -32,8 +32,7 @@ _NOISY_SLICES = 50
 def header_checks(series: CorpusSeries, seen: Examination) -> Iterator[Observation]:
     """The corpus's headers are taken to be right, so that any flag is a false one."""
     stack = series.stack
-    derived = "DERIVED" in image_type(stack.frames[0].attributes)
-    checks = run_checks(stack.modality, stack.header, seen.estimates, derived)
+    checks = run_checks(stack.modality, stack.header, seen.estimates, is_derived(stack))
     for name, check in checks.items():
         if check.verdict in (Verdict.PLAUSIBLE, Verdict.IMPLAUSIBLE):
             yield Observation(
