@@ -1,7 +1,7 @@
 """Run a network with OpenVINO, which must never report usage."""
 
 import hashlib
-import os
+import queue
 import sys
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from models.regions import Image
+from models.threads import slice_threads, thread_limit
 
 # `import openvino` reports usage from its model converter. We do not need the converter, and
 # OpenVINO carries on without it, so it is made unimportable and its reporting code never loads.
@@ -24,15 +25,35 @@ def digest(*files: Path) -> str:
 
 
 class Network:
-    """An ONNX file with one input and one output, compiled for the CPU. Not thread-safe."""
+    """An ONNX file with one input and one output, compiled for the CPU. Threads may share it.
 
-    def __init__(self, path: Path) -> None:
+    Each call uses every core, and calls take turns. With `side_by_side`, each uses one core and
+    calls run at once, which gets more out of a small network.
+    """
+
+    def __init__(self, path: Path, *, side_by_side: bool = False) -> None:
         # Left alone, OpenVINO drops to bfloat16 on some processors and results would differ.
         config: dict[str, Any] = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
-        if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
-            config["INFERENCE_NUM_THREADS"] = int(threads)
-        self._request = openvino.Core().compile_model(path, "CPU", config).create_infer_request()
+        self._streams = slice_threads() if side_by_side else 1
+        if side_by_side:
+            config["NUM_STREAMS"] = config["INFERENCE_NUM_THREADS"] = self._streams
+        elif limit := thread_limit():
+            config["INFERENCE_NUM_THREADS"] = limit
+        self._compiled = openvino.Core().compile_model(path, "CPU", config)
+        self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def __call__(self, batch: NDArray[Any]) -> Image:
-        self._request.infer([np.ascontiguousarray(batch, np.float32)], share_outputs=True)
-        return np.array(self._request.get_output_tensor().data)
+        try:
+            request = self._idle.get_nowait()
+        except queue.Empty:
+            request = self._compiled.create_infer_request()
+        inputs = [np.ascontiguousarray(batch, np.float32)]
+        if self._streams == 1:
+            request.infer(inputs, share_outputs=True)
+        else:
+            # Only a queued request goes to whichever stream is free.
+            request.start_async(inputs)
+            request.wait()
+        output = np.array(request.get_output_tensor().data)
+        self._idle.put(request)
+        return output

@@ -52,11 +52,11 @@ class Examination:
 
 
 class BuiltinModels:
-    """Not thread-safe: load one per process."""
+    """Load one per process."""
 
     def __init__(self, weights: Path = WEIGHTS) -> None:
         self.tissue = TissueModel(weights / "tissue.onnx")
-        self.body = Network(weights / "body.onnx")
+        self.body = Network(weights / "body.onnx", side_by_side=True)
         self.spine = Network(weights / "spine.onnx")
         self.kernel = Network(weights / "kernel.onnx")
         self.correction = Correction(**json.loads((weights / "position.json").read_bytes()))

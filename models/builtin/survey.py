@@ -1,17 +1,18 @@
 """A first look at a scan: a slice every centimetre or so, segmented and read by the body net."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from models.builtin.position import Correction, Positions, fit_positions
-from models.builtin.tissue import TissueModel
+from models.builtin.tissue import Segmented, TissueModel
 from models.grid import PIXEL_MM, one_hot, outline, to_grid, trunk_centre
 from models.hazards import Hazards, find_hazards
 from models.regions import Image, Labels, Region, Values
 from models.runtime import Network
 from models.scan import Scan, every
+from models.threads import side_by_side
 
 STEP_MM = 12.0
 _AVERAGE_TRUNK_KG = 40.0
@@ -43,13 +44,17 @@ class Anatomy:
 
 @dataclass(frozen=True)
 class Survey:
-    """The slices that were looked at, on the network's grid."""
+    """The slices that were looked at, on the network's grid.
+
+    `segmented` holds them by index, so that none need be segmented again to be measured.
+    """
 
     indices: Sequence[int]
     hu: Sequence[Image]
     regions: Sequence[Labels]
     hazards: Sequence[Hazards]
     anatomy: Anatomy
+    segmented: Mapping[int, Segmented] = field(default_factory=dict, repr=False)
 
 
 def _canal(regions: Labels) -> tuple[float, float]:
@@ -60,15 +65,19 @@ def _canal(regions: Labels) -> tuple[float, float]:
 
 
 def read_anatomy(z_mm: Values, regions: Sequence[Labels], body: Network) -> Anatomy:
-    outlines = (outline(one) for one in regions)
-    mirrored = [body(one_hot(np.stack([one, one[:, ::-1]]))).mean(axis=0) for one in outlines]
-    position_mm, error_mm, male_logit, log_kg, log_error = np.array(mirrored, np.float64).T
-    counts = [np.bincount(one.ravel(), minlength=len(Region)) for one in regions]
+    def read(one: Labels) -> tuple[Image, Values, tuple[float, float], Values]:
+        shape = outline(one)
+        said = body(one_hot(np.stack([shape, shape[:, ::-1]]))).mean(axis=0)
+        counts = np.bincount(one.ravel(), minlength=len(Region))
+        return said, counts * PIXEL_MM**2 / 100, _canal(one), trunk_centre(one)
+
+    readings, areas_cm2, canal, centre = zip(*side_by_side(read, regions), strict=True)
+    position_mm, error_mm, male_logit, log_kg, log_error = np.array(readings, np.float64).T
     return Anatomy(
         z_mm=z_mm,
-        areas_cm2=np.array(counts) * PIXEL_MM**2 / 100,
-        canal=np.array([_canal(one) for one in regions]),
-        centre=np.array([trunk_centre(one) for one in regions]),
+        areas_cm2=np.array(areas_cm2),
+        canal=np.array(canal),
+        centre=np.array(centre),
         positions=fit_positions(z_mm, position_mm, error_mm),
         male_logit=male_logit,
         log_trunk_kg=log_kg,
@@ -77,14 +86,15 @@ def read_anatomy(z_mm: Values, regions: Sequence[Labels], body: Network) -> Anat
 
 
 def survey(scan: Scan, tissue: TissueModel, body: Network, correction: Correction) -> Survey:
-    indices = every(scan.z_mm, STEP_MM)
-    scan.prefetch(indices)
-    small, regions, hazards = [], [], []
-    for index in indices:
+    def look(index: int) -> tuple[Image, Segmented, Hazards]:
         hu = scan.slice(index)
-        small.append(to_grid(hu, scan.spacing_mm))
-        regions.append(tissue.segment(small[-1]).regions)
-        hazards.append(find_hazards(regions[-1], hu, scan.measured(index), scan.spacing_mm))
+        small = to_grid(hu, scan.spacing_mm)
+        found = tissue.segment(small)
+        return small, found, find_hazards(found.regions, hu, scan.measured(index), scan.spacing_mm)
+
+    indices = every(scan.z_mm, STEP_MM)
+    small, found, hazards = zip(*side_by_side(look, indices), strict=True)
+    regions = [one.regions for one in found]
     anatomy = read_anatomy(scan.z_mm[indices], regions, body)
     anatomy = replace(anatomy, positions=correction.applied(anatomy.positions, anatomy.size))
-    return Survey(indices, small, regions, hazards, anatomy)
+    return Survey(indices, small, regions, hazards, anatomy, dict(zip(indices, found, strict=True)))

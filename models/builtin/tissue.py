@@ -60,12 +60,12 @@ def _strays(regions: Labels) -> Mask:
     else:
         keep = np.bincount(islands[regions == Region.BONE], minlength=count) > 20
     keep[0] = True
-    return np.asarray(~keep[islands])
+    return np.zeros(regions.shape, bool) if keep.all() else np.asarray(~keep.take(islands))
 
 
 class TissueModel:
     def __init__(self, weights: Path) -> None:
-        self._network = Network(weights)
+        self._network = Network(weights, side_by_side=True)
 
     def logits(self, hu: Image) -> Image:
         """One score per region, and the log-odds of an arm, for a slice on the network's grid."""

@@ -119,13 +119,14 @@ def _label(
     volume: Volume,
     landmarks: Landmarks,
     models: ActiveModels,
-    noise_hu: float,
+    checked: Checked,
     settings: AnalysisSettings,
 ) -> tuple[dict[int, Labelled], _Rules]:
     """An imported model gives the labels. The built-in one still finds what can spoil them."""
+    noise_hu = float(checked.builtin["noise"].value or 0)
     wanted = range(len(volume.z_mm)) if settings.all_slices else landmarks.span
     counting, exact = settings.muscular_fat, landmarks.indices.values()
-    labelled = label_slices(volume, models.tissue, wanted, noise_hu, exact)
+    labelled = label_slices(volume, models.tissue, wanted, noise_hu, exact, checked.segmented)
     slices = {one.index: one for one in labelled}
     model = models.imported.tissue() if wanted else None
     if model is None:
@@ -146,8 +147,7 @@ def measure(
     models: ActiveModels,
     settings: AnalysisSettings,
 ) -> Measured:
-    noise_hu = float(checked.builtin["noise"].value or 0)
-    slices, rules = _label(volume, landmarks, models, noise_hu, settings)
+    slices, rules = _label(volume, landmarks, models, checked, settings)
     rules = replace(rules, notes=(*landmarks.notes, *rules.notes))
     reasons = list(landmarks.absent.values())
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from dicom_sr import SeriesResult, Status
 from models.builtin.survey import Anatomy
+from models.builtin.tissue import Segmented
 from models.estimates import Estimate
 from service.analysis.active import ActiveModels
 from service.analysis.body_stats import imported_estimates
@@ -20,6 +21,7 @@ class Checked:
     """MR has no volume or anatomy. `outside` says why a CT may not be measured.
 
     `builtin` holds the built-in estimates, to which the composition's rules are fitted.
+    `segmented` holds the slices that the built-in tissue model has already seen.
     """
 
     result: SeriesResult
@@ -27,6 +29,7 @@ class Checked:
     anatomy: Anatomy | None = None
     outside: str | None = None
     builtin: Mapping[str, Estimate] = field(default_factory=dict)
+    segmented: Mapping[int, Segmented] = field(default_factory=dict, repr=False)
 
 
 def unanalyzed(series: Stack | Skipped, status: Status, reason: str | None = None) -> SeriesResult:
@@ -60,4 +63,4 @@ def check_series(stack: Stack, models: ActiveModels) -> Checked:
     )
     if seen is None:
         return Checked(result)
-    return Checked(result, volume, seen.survey.anatomy, outside, builtin)
+    return Checked(result, volume, seen.survey.anatomy, outside, builtin, seen.survey.segmented)
