@@ -4,21 +4,22 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-Make = Callable[[int], object]
+from models.threads import slice_threads
 
-_THREADS = 2
+Make = Callable[[int], object]
 
 
 class Prefetcher:
     """Work is queued only as the caller advances, so little is wasted if it stops early.
 
     `make` caches what it makes. It is not kept here, so that its owner and the threads end as soon
-    as the last reference to the owner goes.
+    as the last reference to the owner goes. Under a limit of one thread, nothing is made ahead.
     """
 
     def __init__(self, ahead: int) -> None:
-        self._ahead = ahead
-        self._pool = ThreadPoolExecutor(_THREADS, "prefetch")
+        threads = slice_threads()
+        self._ahead = ahead if threads > 1 else 0
+        self._pool = ThreadPoolExecutor(threads, "prefetch")
         self._lock = threading.Lock()
         self._plan: Sequence[int] = ()
         self._places: dict[int, int] = {}

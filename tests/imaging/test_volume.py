@@ -162,6 +162,20 @@ def test_each_frame_is_decoded_on_demand_and_once_among_threads(tmp_path, decode
     assert len(decoded) == len(stack.frames)
 
 
+@pytest.fixture
+def two_threads(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+
+
+def test_nothing_is_prefetched_under_a_limit_of_one_thread(tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    volume, before = volume_of(scan(), tmp_path), set(threading.enumerate())
+    volume.prefetch(range(6))
+    volume.slice(0)
+    assert set(threading.enumerate()) <= before
+
+
+@pytest.mark.usefixtures("two_threads")
 @pytest.mark.parametrize("form", [lambda: scan(Z_MM), SKEWED["oblique"]])
 def test_prefetching_changes_no_slice_and_decodes_nothing_twice(tmp_path, decoded, form):
     stack = stack_of(form(), tmp_path)
@@ -173,6 +187,7 @@ def test_prefetching_changes_no_slice_and_decodes_nothing_twice(tmp_path, decode
     assert len(decoded) == len(stack.frames)
 
 
+@pytest.mark.usefixtures("two_threads")
 def test_prefetching_keeps_a_few_slices_ahead_and_ends_with_its_volume(tmp_path, decoded):
     volume = volume_of(scan(Z_MM), tmp_path)
     decoded.clear()
@@ -187,6 +202,7 @@ def test_prefetching_keeps_a_few_slices_ahead_and_ends_with_its_volume(tmp_path,
     assert {pixels for pixels, _ in decoded} == set(paths[9:])
 
 
+@pytest.mark.usefixtures("two_threads")
 def test_a_prefetched_fault_raises_only_when_its_slice_is_asked_for(tmp_path):
     volume = volume_of(scan(), tmp_path)
     volume.frame_at(1).instance.path.unlink()
