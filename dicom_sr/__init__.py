@@ -1,63 +1,23 @@
-"""Habitus's results, and their encoding as JSON, DICOM SR, DICOM SEG and a summary image."""
+"""Habitus's results, and their encoding as JSON, DICOM SR, DICOM SEG and a summary image.
 
-from dicom_sr.checks import CHECKS, CheckKind
-from dicom_sr.codes import STANDARD_TITLE
-from dicom_sr.errors import ForeignReportError, ResultError
-from dicom_sr.panel import Panel
-from dicom_sr.picture import summary_picture
-from dicom_sr.provenance import Provenance, is_own
-from dicom_sr.result_json import from_json, to_json
-from dicom_sr.results import (
-    BodySize,
-    Check,
-    Composition,
-    Model,
-    MuscularFat,
-    RangeMeasures,
-    SeriesResult,
-    SliceMeasures,
-    Status,
-    StudyResult,
-    Tissue,
-    Verdict,
-)
-from dicom_sr.seg import build_seg
-from dicom_sr.sources import SourceFrame
-from dicom_sr.sr_reader import read_sr
-from dicom_sr.sr_writer import build_sr
-from dicom_sr.summary import build_summary
-from dicom_sr.wording import DISCLAIMER, describe_check, describe_flags
+The names in `public` load on first use, so that `dicom_sr.results` alone costs no pydicom.
+"""
 
-__all__ = [
-    "CHECKS",
-    "DISCLAIMER",
-    "STANDARD_TITLE",
-    "BodySize",
-    "Check",
-    "CheckKind",
-    "Composition",
-    "ForeignReportError",
-    "Model",
-    "MuscularFat",
-    "Panel",
-    "Provenance",
-    "RangeMeasures",
-    "ResultError",
-    "SeriesResult",
-    "SliceMeasures",
-    "SourceFrame",
-    "Status",
-    "StudyResult",
-    "Tissue",
-    "Verdict",
-    "build_seg",
-    "build_sr",
-    "build_summary",
-    "describe_check",
-    "describe_flags",
-    "from_json",
-    "is_own",
-    "read_sr",
-    "summary_picture",
-    "to_json",
-]
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dicom_sr.public import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        # `from dicom_sr import codes` asks here before it looks for the module.
+        if find_spec(f"{__name__}.{name}") is None:
+            public = import_module(f"{__name__}.public")
+            if name in (*public.__all__, "__all__"):
+                return getattr(public, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*globals(), *__getattr__("__all__")]

@@ -12,7 +12,7 @@ from models.regions import Image, Labels, Mask, Region, Values
 _METAL_HU = 2800
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 # Compared with an enum's member, an image would first be widened to 64 bits.
-_SUBCUTANEOUS, _ABDOMEN, _ARM = np.uint8([Region.SUBCUTANEOUS, Region.ABDOMEN, Region.ARM])
+_SUBCUTANEOUS, _ABDOMEN, _ARM = map(np.uint8, (Region.SUBCUTANEOUS, Region.ABDOMEN, Region.ARM))
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,7 @@ from pydantic_settings import (
 )
 
 from service.analysis.settings import AnalysisSettings
-from service.audit.options import is_folder
-from service.audit.schedule import ScheduledAudit
+from service.audit.options import ScheduledAudit, is_folder
 from service.errors import HabitusError
 from service.logs import Format, Level
 from service.node.peers import (

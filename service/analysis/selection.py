@@ -4,56 +4,26 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pydicom import Dataset
 
 from dicom_sr.provenance import is_own
+from service.analysis.rules import SelectionRules
 from service.imaging import tags
 from service.imaging.errors import ImagingError
 from service.imaging.files import STUDY_TOO_LARGE, Instance
-from service.imaging.frames import image_type
 from service.imaging.grid import axial_grid
 from service.imaging.hounsfield import check_pixels
-from service.imaging.limits import MAX_STUDY_FRAMES
-from service.imaging.stacks import AXIAL_DEG, Stack, build_stack, series_description, series_number
+from service.imaging.limits import AXIAL_DEG, MAX_STUDY_FRAMES
+from service.imaging.stacks import Stack, build_stack, series_description, series_number
+
+__all__ = ["Selection", "SelectionRules", "Skipped", "is_derived", "select"]
 
 _TWO_PATIENTS = "The study holds more than one patient ID, so its images are not analyzed"
 _OWN_RESULT = "A result made by Habitus"
 _MONOENERGETIC = re.compile(r"\bVMI\b|\bMONO ?E|\d ?KEV\b")
 # Less than this cannot hold T12 to L4.
 _SHORT_MM = 150.0
-
-
-class SelectionRules(BaseModel):
-    """Thickness, tilt and derivation limit CT only.
-
-    Descriptions are searched ignoring case, with each underscore read as a space.
-    """
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    modalities: tuple[Literal["CT", "MR"], ...] = ("CT", "MR")
-    min_slices: int = Field(default=1, ge=1)
-    max_thickness_mm: float = Field(default=10.0, gt=0)
-    max_tilt_deg: float = Field(default=35.0, ge=0, le=AXIAL_DEG)
-    allow_derived: bool = True
-    preferred_thickness_mm: float = Field(default=3.0, gt=0)
-    include_description: str = ""
-    exclude_description: str = (
-        r"\b(locali[sz]er|scout|m(in)?ip|vnc|vue|z.?eff(ective)?|electron density"
-        r"|iodine ?(map|density|overlay|no water|\(water)|water ?\(iodine)\b"
-    )
-
-    @field_validator("include_description", "exclude_description")
-    @classmethod
-    def _is_pattern(cls, pattern: str) -> str:
-        try:
-            re.compile(pattern)
-        except re.error as error:
-            raise ValueError(f"not a regular expression: {error}") from None
-        return pattern
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +63,10 @@ def select(instances: Iterable[Instance], rules: SelectionRules) -> Selection:
     eligible.sort(key=lambda stack: _rank(stack, rules))
     skipped.sort(key=lambda each: (each.number or 0, each.series_uid))
     return Selection(eligible, skipped, (refusal,) if refusal else ())
+
+
+def is_derived(stack: Stack) -> bool:
+    return "DERIVED" in stack.image_type
 
 
 def _refusal(instances: Sequence[Instance]) -> str | None:
@@ -149,31 +123,26 @@ def _check_ct(stack: Stack, rules: SelectionRules) -> None:
         raise ImagingError(
             f"Slices are {stack.thickness_mm:g} mm thick; the limit is {rules.max_thickness_mm:g}"
         )
-    if not rules.allow_derived and "DERIVED" in _image_type(stack):
+    if not rules.allow_derived and is_derived(stack):
         raise ImagingError("A derived series, and allow_derived is off")
     axial_grid(stack)
     check_pixels(stack)
 
 
-def _image_type(stack: Stack) -> tuple[str, ...]:
-    return image_type(stack.frames[len(stack.frames) // 2].attributes)
-
-
 def _rank(stack: Stack, rules: SelectionRules) -> tuple[float | str, ...]:
     """Lower is better. What would bias a measurement comes before what only makes it noisier."""
-    kind = _image_type(stack)
     thickness_mm = max(stack.thickness_mm or 0, stack.step_mm or 0)
     return (
         stack.modality != "CT",
         stack.coverage_mm < _SHORT_MM,
         stack.header.kernel_class == "sharp",
-        bool(_MONOENERGETIC.search(" ".join([*kind, stack.description or ""]).upper())),
+        bool(_MONOENERGETIC.search(" ".join([*stack.image_type, stack.description or ""]).upper())),
         thickness_mm > 7.5,
         # A narrow field of view, as for the spine or heart, cuts off the body wall.
         max(n * mm for n, mm in zip(stack.layout.shape, stack.layout.spacing_mm, strict=True))
         < 280,
         bool(stack.gaps),
-        "DERIVED" in kind,
+        is_derived(stack),
         stack.layout.tilt_deg > 1,
         stack.header.kernel_class != "soft",
         not 1.5 <= round(thickness_mm, 1) <= 5,

@@ -10,10 +10,11 @@ from models.estimates import Estimate
 from service.analysis.active import ActiveModels
 from service.analysis.body_stats import imported_estimates
 from service.analysis.checks import body_size, run_checks, too_young
-from service.analysis.selection import Skipped
-from service.imaging.frames import image_type
+from service.analysis.selection import Skipped, is_derived
 from service.imaging.stacks import Stack
 from service.imaging.volume import Volume
+
+__all__ = ["Checked", "check_series", "is_derived", "unanalyzed"]
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,6 @@ def unanalyzed(series: Stack | Skipped, status: Status, reason: str | None = Non
         number=series.number,
         description=series.description,
     )
-
-
-def is_derived(stack: Stack) -> bool:
-    return "DERIVED" in image_type(stack.frames[0].attributes)
 
 
 def check_series(stack: Stack, models: ActiveModels) -> Checked:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from dicom_sr.results import MuscularFat
 from service.analysis.cut_offs import CutOffs
-from service.analysis.selection import SelectionRules
+from service.analysis.rules import SelectionRules
 
 
 class AnalysisSettings(BaseModel):

@@ -1,7 +1,7 @@
 """What to audit, and how. Importing this loads no source, table or model."""
 
 import re
-from datetime import date, datetime
+from datetime import date, datetime, time
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from service.audit.hours import next_free, parse_hours
+from service.audit.hours import next_free, parse_hours, parse_weekdays
 from service.node.peers import (
     AeTitle,
     ClientTls,
@@ -128,3 +128,29 @@ class Audit(AuditOptions):
         if self.first_day and self.last_day and self.first_day > self.last_day:
             raise ValueError("the first day is after the last")
         return self
+
+
+class ScheduledAudit(AuditOptions):
+    """Runs at `at`, local time, on the days since its last run. The first run goes `days` back.
+
+    Each run has a folder below `out`, named for its first and last day.
+    """
+
+    workers: int | None = Field(default=1, ge=1)
+    at: time = time(2)
+    weekdays: str = "Mon-Sun"
+    days: int = Field(default=1, ge=1, le=36500)
+
+    @field_validator("at", mode="before")
+    @classmethod
+    def _clock_time(cls, value: object) -> object:
+        # Pydantic would read a bare number as seconds after midnight.
+        if isinstance(value, int | float):
+            raise ValueError('write the time as "02:00"')
+        return re.sub(r"^(\d):", r"0\1:", value) if isinstance(value, str) else value
+
+    @field_validator("weekdays")
+    @classmethod
+    def _days_of_the_week(cls, text: str) -> str:
+        parse_weekdays(text)
+        return text

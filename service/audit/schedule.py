@@ -3,15 +3,14 @@
 import re
 import threading
 from concurrent.futures import Executor
-from datetime import date, time, timedelta
+from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any
 
 from apscheduler.triggers.cron import CronTrigger
-from pydantic import Field, field_validator
 
 from service.audit.folder import AuditFolder
 from service.audit.hours import parse_weekdays
-from service.audit.options import Audit, AuditOptions
+from service.audit.options import Audit, AuditOptions, ScheduledAudit
 from service.logs import describe, log
 
 if TYPE_CHECKING:
@@ -22,32 +21,6 @@ if TYPE_CHECKING:
 
 _PERIOD = re.compile(r"(\d{4}-\d\d-\d\d)_(\d{4}-\d\d-\d\d)")
 _ONE_DAY = timedelta(days=1)
-
-
-class ScheduledAudit(AuditOptions):
-    """Runs at `at`, local time, on the days since its last run. The first run goes `days` back.
-
-    Each run has a folder below `out`, named for its first and last day.
-    """
-
-    workers: int | None = Field(default=1, ge=1)
-    at: time = time(2)
-    weekdays: str = "Mon-Sun"
-    days: int = Field(default=1, ge=1, le=36500)
-
-    @field_validator("at", mode="before")
-    @classmethod
-    def _clock_time(cls, value: object) -> object:
-        # Pydantic would read a bare number as seconds after midnight.
-        if isinstance(value, int | float):
-            raise ValueError('write the time as "02:00"')
-        return re.sub(r"^(\d):", r"0\1:", value) if isinstance(value, str) else value
-
-    @field_validator("weekdays")
-    @classmethod
-    def _days_of_the_week(cls, text: str) -> str:
-        parse_weekdays(text)
-        return text
 
 
 def add_audit(

@@ -19,7 +19,7 @@ from service.audit.sources.retrieval import retrieve_study
 from service.audit.studies import STUDY_FACTS, Series, Study
 from service.errors import HabitusError
 from service.logs import describe
-from service.node.delivery.courier import transport_for
+from service.node.delivery.choice import transport_for
 from service.node.delivery.transport import BusyError, Parcel, RefusedError, UnreachableError
 
 

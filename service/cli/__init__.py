@@ -1,5 +1,6 @@
 """The `habitus` command. Commands import what they need when they run, so `--help` is quick."""
 
+import gc
 import sys
 
 import typer
@@ -38,3 +39,6 @@ def main() -> None:
     except HabitusError as error:
         print(f"habitus: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        # Spares the exit a last search for garbage among everything that was imported.
+        gc.freeze()

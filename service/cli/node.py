@@ -169,7 +169,7 @@ def echo(
 ) -> None:
     """Check that destinations answer. Exits with 1 if one does not."""
     from service.logs import configure_logging
-    from service.node.delivery.courier import transport_for
+    from service.node.delivery.choice import transport_for
     from service.node.peers import DicomDestination
     from service.settings import load_settings
 

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from service.imaging.errors import ImagingError
 from service.imaging.frames import Vector
-from service.imaging.limits import MAX_MATRIX
-from service.imaging.stacks import AXIAL_DEG, Stack
+from service.imaging.limits import AXIAL_DEG, MAX_MATRIX
+from service.imaging.stacks import Stack
 
 # Below these, a misfit is rounding in the header.
 _SNAP_PIXELS = 0.3

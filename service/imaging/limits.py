@@ -1,5 +1,7 @@
-"""Sizes past which input is refused, from the header alone."""
+"""Sizes and angles past which input is refused, from the header alone."""
 
+# Past this angle a plane is nearer to coronal or sagittal than to axial.
+AXIAL_DEG = 45.0
 MAX_MATRIX = 2048
 MAX_SERIES_FRAMES = 20_000
 MAX_STUDY_FRAMES = 50_000

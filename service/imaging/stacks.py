@@ -13,14 +13,11 @@ from service.imaging import tags
 from service.imaging.content import check_content, modality_of
 from service.imaging.errors import ImagingError
 from service.imaging.files import Instance
-from service.imaging.frames import Frame, Layout, Vector, frame_attributes, make_frame
+from service.imaging.frames import Frame, Layout, Vector, frame_attributes, image_type, make_frame
 from service.imaging.header import Header, read_header
-from service.imaging.limits import MAX_LOADED_BYTES, MAX_SERIES_FRAMES
+from service.imaging.limits import AXIAL_DEG, MAX_LOADED_BYTES, MAX_SERIES_FRAMES
 from service.imaging.phases import Placed, Run, one_pass
 from service.imaging.spacing import SAME_POSITION_MM, find_gaps
-
-# Past this angle a plane is nearer to coronal or sagittal than to axial.
-AXIAL_DEG = 45.0
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -52,6 +49,11 @@ class Stack:
     def coverage_mm(self) -> float:
         """From the first slice to the last, less the gaps."""
         return float(np.delete(np.diff(self.positions_mm), self.gaps).sum())
+
+    @property
+    def image_type(self) -> tuple[str, ...]:
+        """That of the middle frame, since a series may open with an image of another kind."""
+        return image_type(self.frames[len(self.frames) // 2].attributes)
 
     def affine(self) -> NDArray[np.float64]:
         """Maps (frame, row, column, 1) to LPS millimetres. It is sheared for a tilted gantry."""

@@ -14,10 +14,10 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from structlog.testing import capture_logs
 
 from service.audit import pace, run
-from service.audit.options import Audit
+from service.audit.options import Audit, ScheduledAudit
 from service.audit.pace import Pace, StoppedError
 from service.audit.pump import pump
-from service.audit.schedule import ScheduledAudit, add_audit, due
+from service.audit.schedule import add_audit, due
 from service.audit.sources import web
 from service.errors import HabitusError
 from service.node.delivery.transport import BusyError

@@ -3,7 +3,7 @@ import pytest
 from pydantic import ValidationError
 from pydicom import uid
 
-from service.analysis.selection import SelectionRules
+from service.analysis.selection import SelectionRules, is_derived
 from tests.dicom_factory import CORONAL, SAGITTAL, edited, tilted
 from tests.imaging.phantom import reason_for, scan, selection_of
 
@@ -38,6 +38,14 @@ def test_a_long_sharp_series_beats_a_few_soft_slices_and_a_gap_counts_against(tm
     gapped = scan(np.r_[LONG, 170] - 80, SeriesNumber=1)
     selection = selection_of(scan([0, 5], SeriesNumber=0) + sharp + gapped + long, tmp_path)
     assert [stack.number for stack in selection.eligible] == [2, 1, 3, 0]
+
+
+@pytest.mark.parametrize("derived", [0, 1])
+def test_the_middle_image_says_whether_a_series_is_derived(tmp_path, derived):
+    series = scan([0, 5, 10])
+    series[derived].ImageType = ["DERIVED", "SECONDARY", "AXIAL"]
+    (stack,) = selection_of(series, tmp_path).eligible
+    assert is_derived(stack) == bool(derived)
 
 
 def test_ties_do_not_depend_on_file_order(tmp_path):

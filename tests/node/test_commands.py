@@ -9,7 +9,7 @@ from pynetdicom.acse import ACSE
 
 from service.cli.node import discard
 from service.errors import HabitusError
-from service.node.delivery.courier import transport_for
+from service.node.delivery.choice import transport_for
 from service.node.peers import DicomDestination
 from tests.node import stand_in
 from tests.node.images import NAME, PATIENT_ID, make_uid
@@ -50,7 +50,7 @@ def test_status_loads_neither_the_network_nor_the_models(run_node):
         script = (
             "import sys; from pathlib import Path; from service.cli.node import status;"
             "status(data_dir=Path(sys.argv[1]));"
-            "assert not {'alembic', 'openvino', 'pynetdicom', 'torch'} & set(sys.modules)"
+            "assert not {'alembic', 'numpy', 'openvino', 'pydicom', 'torch'} & set(sys.modules)"
         )
         subprocess.run([sys.executable, "-c", script, node.folder.root], cwd=ROOT, check=True)
 

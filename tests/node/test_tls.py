@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from service.errors import HabitusError
-from service.node.delivery.courier import transport_for
+from service.node.delivery.choice import transport_for
 from service.node.entity import tls_context
 from service.node.peers import DicomDestination, ServerTls, WebhookDestination
 from service.web.server import Dashboard

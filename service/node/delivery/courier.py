@@ -5,38 +5,17 @@ from contextlib import ExitStack
 from datetime import timedelta
 
 from service.logs import describe, log
-from service.node.delivery.dimse import DimseTransport
-from service.node.delivery.directory import FolderTransport
-from service.node.delivery.http import DicomWebTransport, WebhookTransport
-from service.node.delivery.transport import Parcel, RefusedError, Send, Transport, UnreachableError
+from service.node.delivery.choice import transport_for
+from service.node.delivery.transport import Parcel, RefusedError, Send, UnreachableError
 from service.node.folder import DataFolder
 from service.node.ledger import outbox
 from service.node.ledger.database import Ledger
 from service.node.ledger.outbox import Delivery
 from service.node.ledger.schema import DeliveryState, now
-from service.node.peers import (
-    Destination,
-    DicomDestination,
-    DicomWebDestination,
-    FolderDestination,
-    WebhookDestination,
-)
 from service.settings import Settings
 
 # The longest that fresh work waits for a look at a destination that was down.
 _MAX_PAUSE_SECONDS = 10.0
-
-
-def transport_for(destination: Destination, ae_title: str) -> Transport:
-    match destination:
-        case DicomDestination():
-            return DimseTransport(destination, ae_title)
-        case DicomWebDestination():
-            return DicomWebTransport(destination)
-        case WebhookDestination():
-            return WebhookTransport(destination)
-        case FolderDestination():
-            return FolderTransport(destination)
 
 
 class Courier:
