@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from models import heartbeat
 from models.regions import Image
 from models.threads import slice_threads, thread_limit
 
@@ -56,4 +57,5 @@ class Network:
             request.wait()
         output = np.array(request.get_output_tensor().data)
         self._idle.put(request)
+        heartbeat.beat()
         return output

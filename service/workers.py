@@ -3,10 +3,12 @@
 import ctypes
 import multiprocessing
 import os
+import pickle
 import queue
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
@@ -17,6 +19,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 import psutil
 from pebble import ProcessExpired, ProcessPool
 
+from models import heartbeat
 from service.errors import HabitusError
 from service.logs import configure_logging, describe
 
@@ -26,6 +29,7 @@ T = TypeVar("T")
 _START_SECONDS = 600.0
 _WATCH_SECONDS = 0.05
 _PR_SET_PDEATHSIG = 1
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class WorkerError(HabitusError):
@@ -36,6 +40,7 @@ class Workers(Executor):
     """Runs picklable functions, one at a time in each of `count` processes.
 
     A task that fails in any way raises `WorkerError` from its future and disturbs no other task.
+    The time limit starts again with each pass through a network, so it catches only a stall.
     `warm_up` runs in each new process before its first task, outside that task's time limit.
     Leaving a `with` block waits for the tasks, unless an exception is on its way out.
     """
@@ -97,6 +102,7 @@ class _Worker:
         self._timeout_seconds = timeout_seconds
         self._memory_mb = memory_mb
         self._warm_up = warm_up
+        self._beats = multiprocessing.RawValue(ctypes.c_uint64)
         self._pool: ProcessPool | None = None
         self._process: psutil.Process | None = None
 
@@ -121,20 +127,27 @@ class _Worker:
     def _start(self) -> None:
         self.stop()
         context = cast(Any, multiprocessing.get_context("spawn"))
-        self._pool = ProcessPool(1, initializer=_prepare_process, context=context)
+        self._pool = ProcessPool(
+            1, initializer=_prepare_process, initargs=[self._beats], context=context
+        )
         self._process = psutil.Process(self._call(os.getpid, _START_SECONDS))
         if self._warm_up is not None:
             self._call(self._warm_up, _START_SECONDS)
 
     def _call(self, task: Callable[[], T], timeout_seconds: float | None) -> T:
         assert self._pool is not None
-        future = self._pool.schedule(_without_foreign_text, [task], timeout=timeout_seconds)
+        # Pickled here, since an error that pebble does not expect ends its scheduler unnoticed.
+        pickled = _without_foreign_text(partial(pickle.dumps, task))
+        future = self._pool.schedule(_run_pickled, [pickled])
+        beats, since = self._beats.value, time.monotonic()
         try:
             while not wait([future], _WATCH_SECONDS).done:
                 self._watch()
+                if self._beats.value != beats:
+                    beats, since = self._beats.value, time.monotonic()
+                if timeout_seconds is not None and time.monotonic() - since > timeout_seconds:
+                    raise WorkerError(f"Stopped at the time limit of {timeout_seconds:g} s")
             return cast(T, future.result())
-        except TimeoutError:
-            raise WorkerError(f"Stopped at the time limit of {timeout_seconds:g} s") from None
         except ProcessExpired as error:
             raise WorkerError(f"The worker process died (exit code {error.exitcode})") from None
         except (BrokenProcessPool, psutil.NoSuchProcess):
@@ -151,6 +164,10 @@ class _Worker:
             raise WorkerError(f"Stopped at the memory limit of {self._memory_mb} MB")
 
 
+def _run_pickled(task: bytes) -> object:
+    return _without_foreign_text(_without_foreign_text(partial(pickle.loads, task)))
+
+
 def _without_foreign_text(task: Callable[[], T]) -> T:
     try:
         return task()
@@ -158,12 +175,18 @@ def _without_foreign_text(task: Callable[[], T]) -> T:
         raise WorkerError(describe(error)) from None
 
 
-def _prepare_process() -> None:
+def _prepare_process(beats: ctypes.c_uint64) -> None:
+    heartbeat.count_in(beats)
     configure_logging("warning")
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     if sys.platform == "linux":
         # The kernel also ends a process that is stuck in native code, where no thread can run.
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        libc = ctypes.CDLL(None)
+        libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if hasattr(libc, "mallopt"):
+            # Left alone, glibc hands freed slices back to the kernel, which must clear them again.
+            libc.mallopt(_M_MMAP_THRESHOLD, 8 * 2**20)
+            libc.mallopt(_M_TRIM_THRESHOLD, 128 * 2**20)
 
 
 def _exit_with_parent() -> None:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import psutil
 
+from models import heartbeat
+
 
 def crash(_=None):
     os.kill(os.getpid(), signal.SIGKILL)
@@ -19,6 +21,14 @@ def hang(_=None, announce=False):
         print(os.getpid(), flush=True)
     while True:
         ctypes.PyDLL(None).sleep(3600)
+
+
+def plod(seconds):
+    """Work as a slow network does, one pass after another."""
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        heartbeat.beat()
+        time.sleep(0.02)
 
 
 def hog():

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import sys
-from functools import partial
+from functools import partial, reduce
 
 import psutil
 import pytest
@@ -39,8 +39,9 @@ def test_a_warm_process_serves_one_task_after_another(tmp_path):
         (faults.hang, {"timeout_seconds": 3}, "time limit of 3 s"),
         (faults.hog, {"memory_mb": 200}, "memory limit of 200 MB"),
         (partial(int, NAME), {}, r"^ValueError at workers.py:\d+$"),
+        (partial(id, reduce(lambda inner, _: [inner], range(10**5), [])), {}, "^RecursionError"),
     ],
-    ids=["crash", "exit", "hang", "memory", "exception"],
+    ids=["crash", "exit", "hang", "memory", "exception", "unpicklable"],
 )
 def test_a_failing_task_gives_a_reason_and_the_next_one_runs(task, limit, reason):
     with Workers(1, **limit) as workers:
@@ -49,6 +50,12 @@ def test_a_failing_task_gives_a_reason_and_the_next_one_runs(task, limit, reason
             workers.submit(task).result()
         assert workers.submit(abs, -1).result() == 1
         assert not psutil.pid_exists(before)
+
+
+def test_a_slow_network_outlasts_the_time_limit_but_excuses_no_later_hang():
+    with Workers(1, timeout_seconds=1, warm_up=partial(faults.plod, 0)) as workers:
+        workers.submit(faults.plod, 1.5).result()
+        assert "time limit" in str(workers.submit(faults.hang).exception())
 
 
 def test_a_process_that_is_killed_while_idle_costs_no_task():
