@@ -14,12 +14,16 @@ VERDICT_LABELS = {
     Verdict.MISSING: "Not in the header",
     Verdict.NOT_ASSESSED: "Not assessed",
 }
+# The header holds metres. A slip such as 172 is shown as it was typed, not as 17200 cm.
+_BEYOND_ANY_HEIGHT_CM = 300
 _UNIT_LABELS = {"cm2": "cm²", "cm3": "cm³", "cm2/m2": "cm²/m²", "ratio": ""}
 
 
 def format_value(value: float | str, unit: str | None = None) -> str:
     if isinstance(value, str):
         return value
+    if unit == "cm" and value >= _BEYOND_ANY_HEIGHT_CM:
+        value, unit = value / 100, "m"
     return f"{value:.10g} {unit}" if unit else f"{value:.10g}"
 
 

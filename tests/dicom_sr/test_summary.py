@@ -12,6 +12,7 @@ from dicom_sr import (
     Tissue,
     Verdict,
     build_summary,
+    describe_check,
     describe_flags,
     summary_picture,
 )
@@ -92,6 +93,12 @@ def test_series_with_the_same_flag_share_a_sentence():
     twice = replace(result, series=(result.series[0], replace(result.series[0], number=4)))
     (flag,) = describe_flags(twice)
     assert flag.endswith("(Series 3, Series 4)")
+
+
+@pytest.mark.parametrize(("cm", "shown"), [(17200.0, "172 m"), (580.0, "5.8 m"), (172.0, "172 cm")])
+def test_a_height_in_the_wrong_unit_is_shown_as_it_was_typed(cm, shown):
+    check = Check(verdict=Verdict.IMPLAUSIBLE, header=cm, unit="cm")
+    assert describe_check("height", check) == f"Height: the header says {shown}."
 
 
 def test_the_picture_grows_with_its_notes_up_to_a_limit(words):
