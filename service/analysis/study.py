@@ -9,6 +9,7 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+import cv2
 from pydicom import Dataset, dcmread
 
 import dicom_sr
@@ -28,11 +29,15 @@ from service.imaging.files import Instance, read_instances
 
 _OUTPUTS = ("result.json", "sr.dcm", "seg.dcm", "summary.dcm", "summary.png")
 
+# A file whose header has been read may come as that header.
+Files = Sequence[Path | Instance]
 Sources = Mapping[str, Sequence[Dataset]]
 
 
 @cache
 def builtin_models() -> BuiltinModels:
+    # Slices run side by side already, and OpenCV's own threads heed no OMP_NUM_THREADS.
+    cv2.setNumThreads(1)
     return BuiltinModels()
 
 
@@ -55,7 +60,7 @@ def warm_up() -> None:
     builtin_models()
 
 
-def _read(files: Sequence[Path]) -> tuple[list[Instance], list[str]]:
+def _read(files: Files) -> tuple[list[Instance], list[str]]:
     """The study's instances, without our own earlier results, and notes on damaged files."""
     found, unreadable = read_instances(files)
     instances = [one for one in found if not dicom_sr.is_own(one.dataset)]
@@ -68,7 +73,7 @@ def _read(files: Sequence[Path]) -> tuple[list[Instance], list[str]]:
     return instances, notes
 
 
-def examine_study(files: Sequence[Path], settings: AnalysisSettings) -> tuple[Findings, Sources]:
+def examine_study(files: Files, settings: AnalysisSettings) -> tuple[Findings, Sources]:
     """The findings and the headers by series, with nothing written."""
     instances, notes = _read(files)
     sources: defaultdict[str, list[Dataset]] = defaultdict(list)
@@ -101,13 +106,23 @@ def _identity(result: StudyResult, sources: Sources, settings: AnalysisSettings)
 
 
 def analyze_study(
-    files: Sequence[Path],
+    files: Files,
     out_dir: Path,
     settings: AnalysisSettings,
     predecessor: Path | None = None,
 ) -> StudyOutput:
-    """Write `result.json` and the DICOM objects. `predecessor` is the SR that this one replaces."""
-    findings, sources = examine_study(files, settings)
+    """`predecessor` is the SR that this one replaces."""
+    return write_study(*examine_study(files, settings), out_dir, settings, predecessor)
+
+
+def write_study(
+    findings: Findings,
+    sources: Sources,
+    out_dir: Path,
+    settings: AnalysisSettings,
+    predecessor: Path | None = None,
+) -> StudyOutput:
+    """Write `result.json` and the DICOM objects."""
     identity = _identity(findings.result, sources, settings)
     earlier = dcmread(predecessor) if predecessor else None
     provenance = Provenance(

@@ -99,6 +99,9 @@ def run_audit(
             analyzing = Analyzing(context, job, listing, store, pseudonyms)
             pending = sum(1 for _ in analyzing.pending(retry_failed))
             if pending and not report_only:
+                # The other workers load their models meanwhile.
+                for _ in range(min(pending, context.slots()) - 1):
+                    context.executor.submit(warm_up)
                 _ask_worker(context, warm_up)
                 if images:
                     _check_shared(context, images)

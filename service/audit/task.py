@@ -10,7 +10,8 @@ from pathlib import Path
 from dicom_sr import Status
 from service.analysis.settings import AnalysisSettings
 from service.audit import filters
-from service.audit.analysis import Analyze, Extent, extent_of
+from service.audit.analysis import Analyze
+from service.audit.extent import Extent
 from service.audit.options import Audit
 from service.audit.rows import Row, result_row, unanalyzed_row
 from service.audit.sources.archive import place
@@ -124,8 +125,7 @@ def _analyzed(job: Job, study: Study, series: Sequence[Series], out_dir: Path | 
         if result is None:
             rows.append(_unanalyzed(study, one, "No image of the series could be read"))
             continue
-        measured = result.composition
-        extent = extent_of(one.paths, measured, job.settings) if measured else Extent()
+        extent = analyzed.extent if result.composition else Extent()
         rows.append(result_row(_facts(study, one), result, (*one.notes, *notes), extent))
     return Outcome(rows, fault, models=models)
 

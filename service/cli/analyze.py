@@ -30,7 +30,6 @@ def analyze(
 
     from service.logs import configure_logging
     from service.offline.batch import analyze_files
-    from service.offline.tables import show_result
     from service.settings import load_settings
 
     settings = load_settings(config, workers=workers)
@@ -42,6 +41,9 @@ def analyze(
     failed = False
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         for outcome in analyze_files(paths, out, settings, progress):
+            # Not above, where importing pydicom would hold up the start of the first worker.
+            from service.offline.tables import show_result
+
             if outcome.result:
                 show_result(console, outcome.result, outcome.path)
             else:

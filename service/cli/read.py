@@ -96,7 +96,7 @@ def _print_csv(reports: Iterable[Report]) -> None:
 
 
 def _rows(dataset: "Dataset", result: "StudyResult") -> Iterator["Row"]:
-    from service.audit.analysis import Extent
+    from service.audit.extent import Extent
     from service.audit.rows import result_row
     from service.audit.studies import STUDY_FACTS, facts_of
 

@@ -102,24 +102,33 @@ def find_files(paths: Iterable[Path]) -> Iterator[Path]:
             yield path
 
 
-def read_instances(paths: Iterable[Path]) -> tuple[list[Instance], list[Unreadable]]:
+def read_each(files: Iterable[Path | Instance]) -> Iterator[Instance | Unreadable]:
+    """The header of each file. One that has been read before is passed on."""
+    parsers = _Parsers()
+    tags.silence_pydicom()
+    for file in files:
+        if isinstance(file, Instance):
+            yield file
+            continue
+        try:
+            yield _read_file(file, parsers)
+        except UnreadableError as error:
+            yield Unreadable(file, str(error), error.problem)
+
+
+def read_instances(files: Iterable[Path | Instance]) -> tuple[list[Instance], list[Unreadable]]:
     """Read the headers of these files. Of a study past the size limit, no more are kept."""
     instances: list[Instance] = []
     unreadable: list[Unreadable] = []
     frames: Counter[str] = Counter()
-    parsers = _Parsers()
-    tags.silence_pydicom()
-    for path in paths:
-        try:
-            instance = _read_file(path, parsers)
-        except UnreadableError as error:
-            unreadable.append(Unreadable(path, str(error), error.problem))
-            continue
-        if frames[instance.study_uid] > MAX_STUDY_FRAMES:
-            unreadable.append(Unreadable(path, STUDY_TOO_LARGE, Problem.DAMAGED))
+    for found in read_each(files):
+        if isinstance(found, Unreadable):
+            unreadable.append(found)
+        elif frames[found.study_uid] > MAX_STUDY_FRAMES:
+            unreadable.append(Unreadable(found.path, STUDY_TOO_LARGE, Problem.DAMAGED))
         else:
-            frames[instance.study_uid] += instance.frame_count
-            instances.append(instance)
+            frames[found.study_uid] += found.frame_count
+            instances.append(found)
     return instances, unreadable
 
 

@@ -1,20 +1,30 @@
 """The analysis, imported only when a worker calls it. The listener loads no network runtime."""
 
-from collections.abc import Sequence
+import gc
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from service.analysis.output import StudyOutput
 from service.analysis.settings import AnalysisSettings
 
+if TYPE_CHECKING:
+    from service.analysis.study import Files
+
 
 def warm_up() -> None:
-    from service.analysis import study
+    """What is loaded here stays for good, so the garbage collector need never look at it."""
+    gc.disable()
+    try:
+        from service.analysis import study
 
-    study.warm_up()
+        study.warm_up()
+        gc.freeze()
+    finally:
+        gc.enable()
 
 
 def analyze(
-    files: Sequence[Path], out_dir: Path, settings: AnalysisSettings, predecessor: Path | None
+    files: "Files", out_dir: Path, settings: AnalysisSettings, predecessor: Path | None
 ) -> StudyOutput:
     from service.analysis import study
 

@@ -1,5 +1,6 @@
 """A study's result as tables in a terminal. Header text is printed as text, never as markup."""
 
+from itertools import zip_longest
 from pathlib import Path
 
 from rich import box
@@ -8,20 +9,11 @@ from rich.table import Table
 from rich.text import Text
 
 from dicom_sr.checks import CHECKS
+from dicom_sr.measures import RANGE_MEASURES, SLICE_MEASURES, Measure
 from dicom_sr.results import Composition, SeriesResult, StudyResult, Verdict
 from dicom_sr.wording import DISCLAIMER, format_estimate, format_value, series_name
 
 _STYLES = {Verdict.IMPLAUSIBLE: "bold yellow", Verdict.PLAUSIBLE: "cyan"}
-# A label, the field at L3, the field over the range, and their units.
-_MEASURES = (
-    ("Skeletal muscle", "muscle_area_cm2", "muscle_volume_cm3", "cm2", "cm3"),
-    ("Subcutaneous fat", "sat_area_cm2", "sat_volume_cm3", "cm2", "cm3"),
-    ("Visceral fat", "vat_area_cm2", "vat_volume_cm3", "cm2", "cm3"),
-    ("Muscular fat", "muscular_fat_area_cm2", "muscular_fat_volume_cm3", "cm2", "cm3"),
-    ("Muscle density", "muscle_density_hu", "muscle_density_hu", "HU", "HU"),
-    ("VAT/SAT", "vat_sat_ratio", "vat_sat_ratio", "", ""),
-    ("Skeletal muscle index", "smi_cm2_m2", "", "cm2/m2", ""),
-)
 
 
 def _text(words: str, style: str = "") -> Text:
@@ -31,6 +23,13 @@ def _text(words: str, style: str = "") -> Text:
 
 def _value(value: float | str | None, unit: str | None) -> Text:
     return _text("-" if value is None else format_value(value, unit))
+
+
+def _measure(values: object, measure: Measure | None) -> Text:
+    """With the unit in ASCII, which any terminal can show."""
+    if measure is None:
+        return _value(None, None)
+    return _value(getattr(values, measure.field, None), measure.unit.replace("ratio", ""))
 
 
 def _checks(series: SeriesResult) -> Table:
@@ -52,12 +51,8 @@ def _show_composition(console: Console, composition: Composition) -> None:
     l3, t12_l4 = composition.l3, composition.t12_l4
     if l3 or t12_l4:
         table = Table("Body composition", "L3", "T12 to L4", box=box.SIMPLE_HEAD)
-        for label, at_l3, over_range, l3_unit, range_unit in _MEASURES:
-            table.add_row(
-                label,
-                _value(getattr(l3, at_l3, None), l3_unit),
-                _value(getattr(t12_l4, over_range, None), range_unit),
-            )
+        for at_l3, over_range in zip_longest(SLICE_MEASURES, RANGE_MEASURES):
+            table.add_row(at_l3.label, _measure(l3, at_l3), _measure(t12_l4, over_range))
         console.print(table)
     notes = [composition.reason, *(l3.notes if l3 else ()), *(t12_l4.notes if t12_l4 else ())]
     for note in dict.fromkeys(filter(None, notes)):

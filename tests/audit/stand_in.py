@@ -27,8 +27,10 @@ from dicom_sr import (
 )
 from service.analysis.selection import select
 from service.audit.analysis import Analyzed
+from service.audit.extent import Extent, extent_of
 from service.errors import HabitusError
 from service.imaging.files import read_instances
+from service.imaging.volume import Volume
 from tests.node.images import instance, make_uid, save
 
 MODEL = Model("stand-in", "1")
@@ -54,15 +56,17 @@ def analyze(files, settings, out_dir, journal=None):
         raise HabitusError("Not today")
     selection = select(instances, settings.selection)
     series = [_checked(stack) for stack in selection.eligible]
+    extent = Extent()
     if series:
         series[0] = replace(series[0], composition=_composition(selection.eligible[0]))
+        extent = extent_of(Volume(selection.eligible[0]), series[0].composition)
     series += [
         SeriesResult(series_uid=one.series_uid, status=Status.SKIPPED, reason=one.reason)
         for one in selection.skipped
     ]
     result = StudyResult(study_uid=first.StudyInstanceUID, series=tuple(series))
     objects = {"sr": save(_report(first), out_dir / "sr.dcm")} if out_dir else {}
-    return Analyzed(result, objects, (f"{MODEL.name} {MODEL.version}",))
+    return Analyzed(result, objects, (f"{MODEL.name} {MODEL.version}",), extent)
 
 
 def analyzed(journal):
