@@ -5,13 +5,14 @@ rib cage, diaphragm), and the spine network's view of which vertebra bears the l
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from models.builtin.position import Positions
 from models.builtin.spine import STEP_MM, Spine
-from models.regions import Values
+from models.regions import Mask, Values
 from models.runtime import Network
 from models.vertebrae import LAST_RIB, NAMES, POSITION_MM, POSITIONS_MM
 
@@ -19,10 +20,15 @@ from models.vertebrae import LAST_RIB, NAMES, POSITION_MM, POSITIONS_MM
 SPAN_MM = (-75.0, 215.0)
 _PITCH_SD = 0.17
 _POSITION_SD_MM = 11.0
-# The share of people whose last rib is not on T12, or is too small to see.
-_RIB_VARIANTS = 0.08
-# A longer gap between L3 and the last rib can hide a vertebra.
+# How often the last rib that can be seen is on L1, T12 and T11.
+_LAST_RIB_ODDS = (0.02, 0.91, 0.07)
+# Further from T12 than this, ribs say nothing about the count, and the pelvis could pass for one.
+_RIB_REACH_MM = 85.0
+# The surest that the spine network is taken to be about one vertebra's ribs, as log-odds.
+_SUREST_RIB = 4.0
+# A longer gap can hide a vertebra.
 _LONGEST_GAP_MM = 15.0
+_ACROSS_A_GAP = "The vertebrae cannot be counted across a gap between slices"
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Levels:
     """The z of each body's centre, and the probability that the names are not off by one.
 
     `clarity` says, for each, how plainly it and its neighbours stand out, from 0 to 1.
-    `doubt` says why none is named, where that is known.
+    `doubt` says why the others are not named, where that is known.
     """
 
     z_mm: Mapping[str, float] = field(default_factory=dict)
@@ -70,8 +76,10 @@ def bodies(cosine: Values, sine: Values, position_mm: Values) -> Values:
     while before[chain[-1]] >= 0:
         chain.append(before[chain[-1]])
     found = np.array(chain[::-1])
-    # The phase at a row says how far it lies from the centre, to a fraction of a row.
-    return np.asarray(found - np.clip(np.angle(phase[found]) / (2 * np.pi) * pitch[found], -1, 1))
+    # The phase around a row says how far it lies from the centre, to a fraction of a row.
+    turns = (rows - found[:, None]) / pitch[found, None]
+    ahead = np.angle((np.abs(turns) < 0.3) * np.exp(-2j * np.pi * turns) @ phase) / (2 * np.pi)
+    return np.asarray(found - np.clip(ahead * pitch[found], -2, 2))
 
 
 def _naming(position_mm: Values, rib_logit: Values) -> tuple[int, float]:
@@ -86,25 +94,42 @@ def _naming(position_mm: Values, rib_logit: Values) -> tuple[int, float]:
     pitch_mm = np.average(_pitch_mm(position_mm), weights=weights)
     by_position = (1 + ((firsts - guess) * pitch_mm / _POSITION_SD_MM) ** 2 / 12) ** -6.5
 
-    has_rib = firsts[:, None] + np.arange(len(rib_logit)) >= LAST_RIB
-    by_ribs = np.prod(1 / (1 + np.exp(np.where(has_rib, -rib_logit, rib_logit))), axis=1)
-    by_ribs += np.convolve(by_ribs, [1, 0, 1], "same") * _RIB_VARIANTS / 2 + 1e-4 * by_ribs.max()
+    near = np.flatnonzero(np.abs(position_mm - POSITION_MM["T12"]) < _RIB_REACH_MM)
+    logit = np.clip(rib_logit[near], -_SUREST_RIB, _SUREST_RIB)
+    has_rib = (firsts[:, None] + near)[..., None] >= LAST_RIB + np.arange(-1, 2)
+    by_ribs = np.exp((has_rib * logit[:, None]).sum(axis=1)) @ _LAST_RIB_ODDS
     posterior = by_position * by_ribs
     return int(firsts[posterior.argmax()]), float(posterior.max() / posterior.sum())
 
 
+def _pieces(scanned: Mask) -> list[NDArray[np.intp]]:
+    """The rows of each stretch that has no long gap."""
+    rows = np.flatnonzero(scanned)
+    breaks = np.flatnonzero((np.diff(rows) - 1) * STEP_MM > _LONGEST_GAP_MM) + 1
+    return [np.arange(one[0], one[-1] + 1) for one in np.split(rows, breaks)]
+
+
 def name_levels(spine: Spine, outputs: Values, positions: Positions) -> Levels:
-    cosine, sine, rib_logit = outputs * spine.scanned
-    rows = np.arange(len(spine.z_mm))
-    missing_mm = positions.at(spine.z_mm[~spine.scanned])
-    counted = (missing_mm > POSITION_MM["L3"]) & (missing_mm < POSITION_MM["T11"])
-    if counted.sum() * STEP_MM > _LONGEST_GAP_MM:
-        return Levels(doubt="The vertebrae cannot be counted across a gap between slices")
-    centres = bodies(cosine, sine, positions.at(spine.z_mm))
+    """Of a spine in several pieces, only the one that shows most of L4 to T12 is named."""
+
+    def measured(rows: NDArray[np.intp]) -> int:
+        position_mm = positions.at(spine.z_mm[rows])
+        return int(((position_mm > POSITION_MM["L4"]) & (position_mm < POSITION_MM["T12"])).sum())
+
+    pieces = _pieces(spine.scanned)
+    rows = max(pieces, key=measured)
+    levels = _name_piece(spine.z_mm[rows], (outputs * spine.scanned)[:, rows], positions)
+    return replace(levels, doubt=_ACROSS_A_GAP if len(pieces) > 1 else None)
+
+
+def _name_piece(heights_mm: Values, outputs: Values, positions: Positions) -> Levels:
+    cosine, sine, rib_logit = outputs[0], outputs[1], outputs[2:].mean(axis=0)
+    rows = np.arange(len(heights_mm))
+    centres = bodies(cosine, sine, positions.at(heights_mm))
     centres = centres[(centres >= 0) & (centres <= rows[-1])]
     if len(centres) < 3:
         return Levels()
-    z_mm = np.interp(centres, rows, spine.z_mm)
+    z_mm = np.interp(centres, rows, heights_mm)
     first, confidence = _naming(positions.at(z_mm), np.interp(centres, rows, rib_logit))
     turns = np.interp(rows, centres, np.arange(len(centres)), left=np.nan, right=np.nan)
     agreement = cosine * np.cos(2 * np.pi * turns) + sine * np.sin(2 * np.pi * turns)

@@ -19,7 +19,9 @@ _CUBE_MM = 10.0
 _SLABS = 5
 _MOST_SLICES = 4
 _CUBES_PER_SLAB = 40
-_LEAST_CUBES = 5
+_LEAST_CUBES = 10
+# Kept between a cube and the tissue's edge, where partial volume would pass for noise.
+_MARGIN_MM = 2.0
 
 
 def _residual_noise(cubes: Image) -> Values:
@@ -42,8 +44,9 @@ def _slab_noise(scan: Scan, index: int, regions: Labels) -> Iterator[tuple[Tissu
     smooth = cv2.blur(slab.mean(axis=0), (rows // 2 | 1,) * 2)
     full = cv2.resize(regions, smooth.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
     labels = tissues(np.asarray(full, np.uint8), np.asarray(smooth, np.float32))
+    margins = [2 * max(round(_MARGIN_MM / mm), 1) for mm in scan.spacing_mm]
+    kernel = np.ones(np.add((rows, columns), margins), np.uint8)
     for tissue in (TissueLabel.MUSCLE, TissueLabel.SAT, TissueLabel.VAT):
-        kernel = np.ones((rows + 2, columns + 2), np.uint8)
         room = cv2.erode((labels == tissue).view(np.uint8), kernel, borderValue=(0,))
         centres = np.argwhere(room[::3, ::3]) * 3 - (rows // 2, columns // 2)
         if len(centres):

@@ -1,5 +1,6 @@
 """Weight and sex, from the body network's readings of the trunk."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -8,7 +9,7 @@ import numpy as np
 from models.builtin.domain import length_mm, trunk_slices
 from models.builtin.survey import Anatomy
 from models.estimates import UNSURE, Estimate
-from models.regions import Mask
+from models.regions import Values
 
 # From the hip joints to the top of L1.
 _ABDOMEN_MM = (-200.0, 85.0)
@@ -24,10 +25,9 @@ class View(StrEnum):
 
 @dataclass(frozen=True)
 class WeightFit:
-    """log(kg) = intercept + slope * log(trunk kg). The interval is kg times or over `spread`."""
+    """log(kg) is `coefficients` times the `build`. The interval is kg times or over `spread`."""
 
-    intercept: float
-    slope: float
+    coefficients: Sequence[float]
     spread: dict[View, float]
 
 
@@ -49,13 +49,20 @@ def view_of(anatomy: Anatomy) -> View:
     return View.ABDOMEN if length_mm(anatomy, abdomen) >= _LEAST_ABDOMEN_MM else View.CHEST
 
 
-def log_trunk_kg(anatomy: Anatomy, slices: Mask) -> float:
-    weights = anatomy.log_trunk_error[slices] ** -2
-    return float(np.average(anatomy.log_trunk_kg[slices], weights=weights))
+def build(anatomy: Anatomy) -> Values:
+    """1, the log of the trunk's mass, and the log of its length over an average trunk's.
+
+    The mass is read from single slices, which cannot show how long the trunk is.
+    """
+    trunk = trunk_slices(anatomy)
+    mass = np.average(anatomy.log_trunk_kg[trunk], weights=anatomy.log_trunk_error[trunk] ** -2)
+    z_mm, position_mm = anatomy.z_mm[trunk], anatomy.positions.position_mm[trunk]
+    length = np.ptp(z_mm) / np.ptp(position_mm) if len(z_mm) > 1 else 1.0
+    return np.array([1.0, mass, np.log(length)])
 
 
 def estimate_weight(anatomy: Anatomy, fit: WeightFit) -> Estimate:
-    kg = float(np.exp(fit.intercept + fit.slope * log_trunk_kg(anatomy, trunk_slices(anatomy))))
+    kg = float(np.exp(build(anatomy) @ np.array(fit.coefficients)))
     spread = fit.spread[view_of(anatomy)]
     return Estimate(kg, low=kg / spread, high=kg * spread)
 

@@ -13,21 +13,24 @@ from models.scan import Scan, every
 
 STEP_MM = 2.0
 _SHORTEST_MM = 60.0
-# Columns run from the front of the vertebral body to the spinous process.
-_DEPTHS_MM = np.arange(-63, 33, PIXEL_MM, dtype=np.float32)
-_OFFSETS_MM = np.arange(-72, 73, PIXEL_MM, dtype=np.float32)
-# Bands lie on both sides of the midline. The inner ones are averaged and show the body and its
-# pedicles. The outer ones take the brightest pixel, which tells a rib from a transverse process.
-_BAND = np.digitize(np.abs(_OFFSETS_MM), (4, 9, 14, 21, 33, 48))
-_INNER_BANDS = 4
-BANDS = int(_BAND.max()) + 1
+# Both views have this many columns, so that they stack.
+COLUMNS = 64
+# From the front of the vertebral body to the spinous process, and as far to each side.
+_DEPTHS_MM = (np.arange(COLUMNS, dtype=np.float32) - 40) * PIXEL_MM
+_OFFSETS_MM = np.arange(-COLUMNS, COLUMNS + 1, dtype=np.float32) * PIXEL_MM
+# Sagittal bands lie on both sides of the midline, and show the body and its pedicles.
+_BAND = np.digitize(np.abs(_OFFSETS_MM), (4, 9, 14, 21))
+BANDS, SIDES = 4, 2
+_BEHIND_THE_BODY = _DEPTHS_MM >= -9
 
 
 @dataclass(frozen=True)
 class Spine:
-    """`hu` is [band, z, depth] at the heights `z_mm`, which are STEP_MM apart.
+    """`hu` is [view, z, column] at the heights `z_mm`, which are STEP_MM apart.
 
-    `scanned` is False at heights that fall in a gap between slices.
+    The sagittal bands come first, from front to back. The last two views are coronal projections
+    of the brightest pixel, from the midline out to each side, which tell a rib from a transverse
+    process. `scanned` is False at heights that fall in a gap between slices.
     """
 
     z_mm: Values
@@ -56,6 +59,14 @@ def resample_z(rows: Image, from_mm: Values, to_mm: Values) -> Image:
     return np.asarray(rows[below] * (1 - share) + rows[above] * share, np.float32)
 
 
+def _views(patch: Image) -> Image:
+    """One slice's row of each view, from its [offset, depth] patch around the canal."""
+    sagittal = [patch[band == _BAND].mean(axis=0) for band in range(BANDS)]
+    # Blurred first, or the brightest pixel would be noise.
+    coronal = cv2.blur(patch, (2, 3))[:, _BEHIND_THE_BODY].max(axis=1)
+    return np.array([*sagittal, coronal[COLUMNS - 1 :: -1], coronal[COLUMNS + 1 :]], np.float32)
+
+
 def straighten(scan: Scan, anatomy: Anatomy, low_mm: float, high_mm: float) -> Spine | None:
     """The spine between two heights, or None if the canal was not seen."""
     indices = [i for i in every(scan.z_mm, STEP_MM) if low_mm <= scan.z_mm[i] <= high_mm]
@@ -65,7 +76,7 @@ def straighten(scan: Scan, anatomy: Anatomy, low_mm: float, high_mm: float) -> S
         return None
     row_mm, column_mm = scan.spacing_mm
     scan.prefetch(indices)
-    patches = []
+    views = []
     for index, (x, y) in zip(indices, centres, strict=True):
         columns, rows = np.meshgrid(
             np.float32((x + _OFFSETS_MM) / column_mm - 0.5),
@@ -73,12 +84,7 @@ def straighten(scan: Scan, anatomy: Anatomy, low_mm: float, high_mm: float) -> S
             indexing="ij",
         )
         patch = cv2.remap(scan.slice(index), columns, rows, cv2.INTER_LINEAR, borderValue=(AIR_HU,))
-        patches.append(np.clip(patch, -150, 900))
-    tube = np.array(patches)
-    bands = [
-        (np.mean if band < _INNER_BANDS else np.max)(tube[:, band == _BAND], axis=1)
-        for band in range(BANDS)
-    ]
+        views.append(_views(np.clip(patch, -150, 900).astype(np.float32)))
     even = np.arange(z_mm[0], z_mm[-1] + STEP_MM / 2, STEP_MM)
-    hu = resample_z(np.stack(bands, axis=1), z_mm, even).transpose(1, 0, 2)
+    hu = resample_z(np.array(views), z_mm, even).transpose(1, 0, 2)
     return Spine(even, hu, np.abs(even[:, None] - z_mm).min(axis=1) < 6)

@@ -8,7 +8,7 @@ from scipy import optimize, stats
 
 from models.builtin.calibration import Calibration
 from models.builtin.domain import LEAST_TRUNK_MM, length_mm, trunk_slices
-from models.builtin.patient import SexFit, View, WeightFit, log_trunk_kg, male_logit, view_of
+from models.builtin.patient import SexFit, View, WeightFit, build, male_logit, view_of
 from models.builtin.survey import Anatomy
 from models.regions import Values
 from models.scan import ArrayScan, Scan
@@ -31,7 +31,7 @@ class Weighed:
 
     patient: str
     kg: float
-    log_trunk_kg: float
+    build: Values
     whole: bool
     view: View
 
@@ -44,10 +44,6 @@ def cropped(scan: ArrayScan, anatomy: Anatomy, view: View) -> ArrayScan | None:
         return None
     keep = (position_mm > low_mm) & (position_mm < high_mm)
     return replace(scan, hu=scan.hu[keep], z_mm=scan.z_mm[keep])
-
-
-def _trunk(anatomy: Anatomy) -> float:
-    return log_trunk_kg(anatomy, trunk_slices(anatomy))
 
 
 def weighed(
@@ -64,36 +60,35 @@ def weighed(
     for patient, kg, scan in [*scans, *real]:
         if patient not in found and (trunk := trunk_slices(anatomy := read(scan))).any():
             whole = length_mm(anatomy, trunk) >= LEAST_TRUNK_MM
-            found[patient] = Weighed(patient, kg, _trunk(anatomy), whole, view_of(anatomy))
+            found[patient] = Weighed(patient, kg, build(anatomy), whole, view_of(anatomy))
     return list(found.values())
 
 
-def _line(patients: Sequence[Weighed]) -> Values:
-    trunk, kg = np.array([(one.log_trunk_kg, one.kg) for one in patients]).T
-    return np.asarray(np.polyfit(trunk, np.log(kg), 1))
+def _plane(patients: Sequence[Weighed]) -> Values:
+    builds, kg = np.array([one.build for one in patients]), [one.kg for one in patients]
+    return np.asarray(np.linalg.lstsq(builds, np.log(kg))[0])
 
 
 def left_out_kg(patients: Sequence[Weighed]) -> Values:
-    """Each patient's estimate by the line through all the others."""
-    lines = (_line([other for other in patients if other is not one]) for one in patients)
+    """Each patient's estimate by the fit to all the others."""
     return np.exp(
-        [np.polyval(ab, one.log_trunk_kg) for ab, one in zip(lines, patients, strict=True)]
+        [one.build @ _plane([other for other in patients if other is not one]) for one in patients]
     )
 
 
 def _weight_fit(patients: Sequence[Weighed], chest_shifts: Values) -> WeightFit:
-    """`chest_shifts` is how far the trunk's log mass moves when only the chest is seen."""
-    slope, intercept = _line(patients)
+    """`chest_shifts` is how far each build moves when only the chest is seen."""
+    coefficients = _plane(patients)
     errors = np.log(left_out_kg(patients) / [one.kg for one in patients])
     errors = errors[[one.whole for one in patients]]
     variance = np.square(errors).mean()
     variances = {
         View.ABDOMEN: variance,
-        View.CHEST: variance + np.square(slope * chest_shifts).mean(),
+        View.CHEST: variance + np.square(chest_shifts @ coefficients).mean(),
     }
     reach = stats.t.ppf(1 - _FALSE_FLAGS / 2, len(errors) - 1)
     spread = {view: round(float(np.exp(reach * one**0.5)), 3) for view, one in variances.items()}
-    return WeightFit(round(float(intercept), 4), round(float(slope), 4), spread)
+    return WeightFit(coefficients.round(4).tolist(), spread)
 
 
 def _sex_fit(logits: Values) -> SexFit:
@@ -129,7 +124,7 @@ def fit(
             views = [one for one in _views(case, read) if trunk_slices(one).any()]
             logits += [male_logit(one) * (1 if case.male else -1) for one in views]
             chests = [one for one in views[1:] if view_of(one) is View.CHEST]
-            chest_shifts += [_trunk(one) - _trunk(views[0]) for one in chests]
+            chest_shifts += [build(one) - build(views[0]) for one in chests]
     training = [case for case in cases if not case.held_out]
     patients = weighed(training, weights_kg, [one for one in corpus if not one.held_out], read)
     return Calibration(_weight_fit(patients, np.array(chest_shifts)), _sex_fit(np.array(logits)))

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import torch
@@ -139,32 +140,57 @@ class BodyNet(nn.Module):
         return torch.stack(outputs, 1)
 
 
-class SpineNet(nn.Module):
-    """Reads the straightened spine as [band, z, depth] and gives three values at each z.
+class _Rows(nn.Module):
+    """Turns an image of [z, 64 columns] into features at each z, halving the columns four times."""
 
-    The first two are the cosine and sine of a phase that turns once per vertebra, from 0 in the
-    middle of a body. The third is the log-odds that the vertebra bears ribs.
-    """
-
-    def __init__(self, bands: int) -> None:
+    def __init__(self, widths: Sequence[int], features: int) -> None:
         super().__init__()
-        across = (1, 2)
-        self.features = nn.Sequential(
-            conv(bands, 16, across, 5),
-            conv(16, 24, across),
-            conv(24, 32, across),
-            conv(32, 32, across),
+        self.across = nn.Sequential(
+            *(conv(a, b, (1, 2), 3 if at else 5) for at, (a, b) in enumerate(pairwise(widths)))
         )
-        self.along = nn.Conv1d(32 * 4, 48, 1)
-        self.context = nn.ModuleList(
-            Convolution(1, 48, 48, dilation=gap, act="relu", norm="batch", dropout=0.1)
-            for gap in (1, 2, 4, 8, 12)
-        )
-        self.head = nn.Conv1d(48, 3, 1)
+        self.joined = nn.Conv1d(widths[-1] * 4, features, 1)
 
     def forward(self, hu: Tensor) -> Tensor:
-        x = self.along(self.features((hu - 150) / 250).transpose(2, 3).flatten(1, 2))
+        rows: Tensor = self.joined(self.across((hu - 150) / 250).transpose(2, 3).flatten(1, 2))
+        return rows
+
+
+class _Along(nn.Module):
+    """Gives a few values at each z, from the features there and further up and down."""
+
+    def __init__(self, features: int, gaps: Sequence[int], outputs: int) -> None:
+        super().__init__()
+        self.context = nn.ModuleList(
+            Convolution(1, features, features, dilation=gap, act="relu", norm="batch", dropout=0.1)
+            for gap in gaps
+        )
+        self.head = nn.Conv1d(features, outputs, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
         for block in self.context:
             x = x + block(x)
         outputs: Tensor = self.head(x)
         return outputs
+
+
+class SpineNet(nn.Module):
+    """Reads the straightened spine as [view, z, column] and gives four values at each z.
+
+    The first two are the cosine and sine of a phase that turns once per vertebra, from 0 in the
+    middle of a body. The others are the log-odds that the vertebra bears a rib, on each side.
+    Those come from that side's coronal view alone, so that the network cannot know the few
+    training patients by their vertebral bodies.
+    """
+
+    def __init__(self, bands: int) -> None:
+        super().__init__()
+        self.bands = bands
+        self.sagittal = _Rows((bands, 16, 24, 32, 32), 40)
+        self.coronal = _Rows((1, 8, 16, 16, 16), 24)
+        self.phase = _Along(40 + 24, (1, 2, 4, 8, 12), 2)
+        self.rib = _Along(24, (1, 2, 4), 1)
+
+    def forward(self, hu: Tensor) -> Tensor:
+        left, right = (self.coronal(side) for side in hu[:, self.bands :].chunk(2, 1))
+        both = torch.cat([self.sagittal(hu[:, : self.bands]), left + right], 1)
+        return torch.cat([self.phase(both), self.rib(left), self.rib(right)], 1)

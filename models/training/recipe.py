@@ -12,7 +12,7 @@ import torch
 from models.builtin.bundle import BuiltinModels
 from models.builtin.kernel import FEATURES
 from models.builtin.position import Correction
-from models.builtin.spine import BANDS, straighten
+from models.builtin.spine import BANDS, COLUMNS, SIDES, straighten
 from models.builtin.survey import survey
 from models.builtin.tissue import TissueModel
 from models.grid import OUTLINE_SHAPE
@@ -26,7 +26,7 @@ from models.training.tissue_samples import Sampler
 
 # Steps and peak learning rates.
 _PAINTED, _MIXED = (4000, 4e-3), (4000, 2.5e-3)
-_BODY = (5000, 3e-3)
+_BODY = (14000, 3e-3)
 _SPINE = (1500, 4e-3)
 _SPINE_MARGIN_MM = 50.0
 
@@ -105,7 +105,8 @@ class Recipe:
         (self.weights / "position.json").write_text(correction + "\n", encoding="utf-8")
         network = SpineNet(BANDS)
         self._fit("spine", network, spine.losses(network, spines, np.random.default_rng(0)), _SPINE)
-        export(network, torch.zeros(1, BANDS, 80, 64), {2: "z"}, self.weights / "spine.onnx")
+        example = torch.zeros(1, BANDS + SIDES, 80, COLUMNS)
+        export(network, example, {2: "z"}, self.weights / "spine.onnx")
 
     def kernel(self) -> None:
         examples = list(kernel.examples([one for one in self.corpus if not one.held_out]))

@@ -5,7 +5,7 @@ import gzip
 from collections import defaultdict
 from pathlib import Path
 
-from models.vertebrae import POSITION_MM
+from models.vertebrae import NAMES
 
 
 def read_rows(table: Path) -> list[dict[str, str]]:
@@ -29,10 +29,16 @@ def model_labelled_contrast() -> dict[str, str]:
 
 
 def read_centres(data: Path, key: str = "saros_id") -> dict[str, dict[str, float]]:
-    """The z of each vertebral body, by the VID table's column `key`."""
+    """The z of each vertebral body in the Pancreas-CT scans, by the VID table's column `key`.
+
+    The table names each of these one too high, so they are renamed: its T12 bears no ribs, and the
+    sacrum lies where its L5 would. The model card gives the evidence. The table's other scans have
+    no SAROS map, and none of them is in the corpus.
+    """
+    below = dict(zip(NAMES[1:], NAMES, strict=False))
     centres: dict[str, dict[str, float]] = defaultdict(dict)
     with gzip.open(data / "tables" / "vertebra-centres.csv.gz", "rt", encoding="utf-8-sig") as file:
         for row in csv.DictReader(file):
-            if row[key] and row["level"] in POSITION_MM:
-                centres[row[key]][row["level"]] = float(row["z"])
+            if row["dataset"] == "Pancreas-CT" and row[key] and row["level"] in below:
+                centres[row[key]][below[row["level"]]] = float(row["z"])
     return dict(centres)

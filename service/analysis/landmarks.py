@@ -40,13 +40,12 @@ class Landmarks:
 
 def _why_absent(name: str, levels: Levels, volume: Volume, expected_mm: float) -> str | None:
     z_mm = levels.z_mm.get(name, expected_mm)
-    named_others = bool(levels.z_mm) and levels.confidence >= _LEAST_CONFIDENCE
-    if not volume.z_mm[0] <= z_mm <= volume.z_mm[-1] or (named_others and name not in levels.z_mm):
+    if not volume.z_mm[0] <= z_mm <= volume.z_mm[-1]:
         return f"{name} is not in the scan"
     if np.abs(volume.z_mm - z_mm).min() > _FARTHEST_SLICE_MM:
         return f"{name} falls in a gap between slices"
-    if levels.doubt:
-        return levels.doubt
+    if name not in levels.z_mm and (levels.doubt or levels.confidence >= _LEAST_CONFIDENCE):
+        return levels.doubt or f"{name} is not in the scan"
     if levels.clarity.get(name, 0) < _LEAST_CLARITY:
         return f"{name} cannot be told from its neighbours"
     if levels.confidence < _LEAST_CONFIDENCE:

@@ -17,7 +17,7 @@ from service.evaluation.corpus import CorpusSeries
 from service.imaging.volume import Volume
 
 _SPINE_FOLDS = 3
-_NOISE_SERIES = 10
+_NOISE_SERIES = 24
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def on_test_split(
 def known_weights(
     cases: Sequence[Case], data: Path, corpus: Sequence[Series], models: BuiltinModels
 ) -> Iterator[Observation]:
-    """Every patient is left out of the line that estimates them. The spread is the shipped one."""
+    """Every patient is left out of the fit that estimates them. The spread is the shipped one."""
     patients = calibrate.weighed(cases, tables.weights_kg(data), corpus, models.anatomy)
     table = {case.patient for case in cases}
     for one, kg in zip(patients, calibrate.left_out_kg(patients).tolist(), strict=True):

@@ -15,7 +15,7 @@ def levels_of(scale=1.0, table_mm=0.0, error_mm=0.0, last_rib="T12", noise=0.0, 
     z_mm = np.arange(-70 * scale, 200 * scale, STEP_MM)
     count = np.interp(z_mm / scale, POSITIONS_MM, range(len(NAMES)))
     ribs = np.where(count > NAMES.index(last_rib) - 0.5, 4.0, -4.0)
-    outputs = np.array([np.cos(2 * np.pi * count), np.sin(2 * np.pi * count), ribs])
+    outputs = np.array([np.cos(2 * np.pi * count), np.sin(2 * np.pi * count), ribs, ribs])
     outputs += np.random.default_rng(0).normal(0, noise, outputs.shape)
     read_mm = z_mm[::6] / scale + error_mm
     positions = fit_positions(z_mm[::6] + table_mm, read_mm, np.full(len(read_mm), 10.0))
@@ -41,11 +41,20 @@ def test_cues_that_disagree_lower_the_confidence():
     assert levels_of(last_rib="T11").confidence < 0.8 < 0.99 < levels_of().confidence
 
 
-def test_only_a_gap_between_l3_and_the_last_rib_stops_the_count():
-    assert levels_of(gap=(150, 190)).z_mm["L3"] == pytest.approx(0, abs=1)
-    found = levels_of(gap=(40, 80))
-    assert not found.z_mm
+@pytest.mark.parametrize(
+    ("gap", "named", "unnamed"),
+    [((150, 190), "L3", "T8"), ((55, 90), "L3", "T12"), ((-20, 15), "T12", "L4")],
+)
+def test_nothing_is_counted_across_a_gap(gap, named, unnamed):
+    found = levels_of(gap=gap)
+    assert found.z_mm[named] == pytest.approx(POSITION_MM[named], abs=1)
+    assert unnamed not in found.z_mm
     assert "gap" in found.doubt
+
+
+def test_without_ribs_in_view_a_position_between_two_names_is_uncertain():
+    assert levels_of(gap=(50, 190), error_mm=17).confidence < 0.7
+    assert levels_of(gap=(50, 190)).confidence > 0.96
 
 
 def test_a_few_wild_slices_do_not_move_the_position():
