@@ -11,7 +11,7 @@ from pydicom.sr.coding import Code
 from pydicom.uid import RE_VALID_UID
 from pydicom.valuerep import format_number_as_ds
 
-from dicom_sr import codes
+from dicom_sr import codes, packed
 from dicom_sr.errors import ResultError
 from dicom_sr.results import Model
 
@@ -26,22 +26,19 @@ _K = TypeVar("_K")
 _UNSTORABLE = re.compile(r"\A\Z|\A\s|\s\Z|[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def _code(code: Code) -> list[Dataset]:
-    item = Dataset()
-    item.CodeValue = code.value
-    item.CodingSchemeDesignator = code.scheme_designator
-    item.CodeMeaning = code.meaning
-    return [item]
-
-
 def _item(
-    value_type: str, name: Code, relationship: str | None, children: Iterable[Item] = ()
+    value_type: str,
+    name: Code,
+    relationship: str | None,
+    children: Iterable[Item] = (),
+    *encoded: bytes,
 ) -> Dataset:
-    item = Dataset()
-    if relationship:
-        item.RelationshipType = relationship
-    item.ValueType = value_type
-    item.ConceptNameCodeSequence = _code(name)
+    item = packed.nested(
+        *([packed.element("RelationshipType", relationship)] if relationship else []),
+        packed.element("ValueType", value_type),
+        packed.code("ConceptNameCodeSequence", name),
+        *encoded,
+    )
     if present := [child for child in children if child is not None]:
         item.ContentSequence = present
     return item
@@ -83,9 +80,7 @@ def _unquote(value: str) -> str:
 def code_item(name: Code, value: Code | None, relationship: str = CONTAINS) -> Item:
     if value is None:
         return None
-    item = _item("CODE", name, relationship)
-    item.ConceptCodeSequence = _code(value)
-    return item
+    return _item("CODE", name, relationship, (), packed.code("ConceptCodeSequence", value))
 
 
 def number_item(
@@ -94,8 +89,8 @@ def number_item(
     """NaN and infinity count as not measured, as they do in JSON."""
     if value is None or not math.isfinite(value):
         return None
-    measured = Dataset()
-    measured.MeasurementUnitsCodeSequence = _code(codes.UNITS.get(unit or "", codes.NO_UNITS))
+    coded_unit = codes.UNITS.get(unit or "", codes.NO_UNITS)
+    measured = packed.nested(packed.code("MeasurementUnitsCodeSequence", coded_unit))
     digits = format_number_as_ds(float(value)).removesuffix(".0")
     measured.NumericValue = digits
     if float(digits) != value:

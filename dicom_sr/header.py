@@ -1,6 +1,6 @@
 """The attributes that our SR, SEG and summary have in common."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -103,6 +103,16 @@ def _private_scheme() -> Dataset:
 
 def _character_set(dataset: Dataset) -> str:
     """Latin-1 where it is enough, because some archives know no UTF-8."""
-    unpacked = Dataset({item.tag: item for item in dataset.values() if not item.is_raw})
-    texts = (str(item.value) for item in unpacked.iterall() if item.VR in CUSTOMIZABLE_CHARSET_VR)
-    return "ISO_IR 100" if max("".join(texts)) <= "\xff" else "ISO_IR 192"
+    return "ISO_IR 100" if max("".join(_texts(dataset))) <= "\xff" else "ISO_IR 192"
+
+
+def _texts(dataset: Dataset) -> Iterator[str]:
+    """Packed elements are ASCII, and stay unparsed."""
+    for element in dataset.values():
+        if element.is_raw:
+            continue
+        if element.VR == "SQ":
+            for item in element.value:
+                yield from _texts(item)
+        elif element.VR in CUSTOMIZABLE_CHARSET_VR:
+            yield str(element.value)

@@ -6,9 +6,10 @@ these bytes as they are, and parses them if they are looked at. Text must be ASC
 
 import struct
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 
 from pydicom import Dataset
+from pydicom.charset import default_encoding
 from pydicom.datadict import dictionary_VR
 from pydicom.dataelem import RawDataElement
 from pydicom.filebase import DicomBytesIO
@@ -16,6 +17,7 @@ from pydicom.filewriter import write_data_element
 from pydicom.sr.coding import Code
 from pydicom.tag import Tag
 
+_HEAD = struct.Struct("<HH2s")
 _ITEM = struct.Struct("<HHL")
 _SEQUENCE_HEAD_BYTES = 12
 _BINARY = {"US": "H", "UL": "L"}
@@ -24,7 +26,7 @@ _BINARY = {"US": "H", "UL": "L"}
 @cache
 def _head(keyword: str) -> tuple[bytes, str]:
     tag, vr = Tag(keyword), dictionary_VR(keyword)
-    return struct.pack("<HH2s", tag.group, tag.element, vr.encode()), vr
+    return _HEAD.pack(tag.group, tag.element, vr.encode()), vr
 
 
 def element(keyword: str, *values: str | int) -> bytes:
@@ -48,18 +50,36 @@ def sequence(keyword: str, *items: bytes) -> bytes:
 
 
 def code(keyword: str, concept: Code) -> bytes:
+    return _code(keyword, concept.value, concept.scheme_designator, concept.meaning)
+
+
+@lru_cache(maxsize=1024)
+def _code(keyword: str, value: str, scheme: str, meaning: str) -> bytes:
     return sequence(
         keyword,
-        element("CodeValue", concept.value)
-        + element("CodingSchemeDesignator", concept.scheme_designator)
-        + element("CodeMeaning", concept.meaning),
+        element("CodeValue", value)
+        + element("CodingSchemeDesignator", scheme)
+        + element("CodeMeaning", meaning),
     )
+
+
+def _raw(encoded: bytes) -> RawDataElement:
+    group, number, vr = _HEAD.unpack_from(encoded)
+    value = encoded[_SEQUENCE_HEAD_BYTES if vr == b"SQ" else _HEAD.size + 2 :]
+    return RawDataElement(Tag(group, number), vr.decode(), len(value), value, 0, False, True)
+
+
+def nested(*elements: bytes) -> Dataset:
+    """A sequence's item that begins with these elements. Ordinary ones can be added."""
+    item = Dataset({raw.tag: raw for raw in map(_raw, elements)})
+    item.set_original_encoding(False, True, default_encoding)
+    return item
 
 
 def put(dataset: Dataset, keyword: str, items: Iterable[bytes]) -> None:
     """Set a sequence of a top-level dataset."""
-    tag, value = Tag(keyword), _joined(items)
-    dataset[tag] = RawDataElement(tag, "SQ", len(value), value, 0, False, True)
+    raw = _raw(sequence(keyword, *items))
+    dataset[raw.tag] = raw
 
 
 def items_of(dataset: Dataset, keyword: str) -> Iterator[bytes]:

@@ -14,6 +14,7 @@ from pydicom.uid import (
 )
 
 from dicom_sr import codes
+from dicom_sr.sources import text
 
 PRODUCT = "Habitus"
 
@@ -59,7 +60,7 @@ def is_own(dataset: Dataset) -> bool:
 
 
 def _is_own(dataset: Dataset) -> bool:
-    if dataset.get("SOPClassUID") not in _SOP_CLASSES:
+    if text(dataset, "SOPClassUID") not in _SOP_CLASSES:
         return False
     if dataset.get("Manufacturer") == dataset.get("ManufacturerModelName") == PRODUCT:
         return True

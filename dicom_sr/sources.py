@@ -4,9 +4,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import cache
 
 from pydicom import Dataset
+from pydicom.datadict import dictionary_VR
+from pydicom.dataelem import RawDataElement
 from pydicom.multival import MultiValue
+from pydicom.tag import Tag
 
 from dicom_sr import packed
 from dicom_sr.errors import ResultError
@@ -23,10 +27,20 @@ _ALWAYS = (
 _ISSUERS = ("IssuerOfPatientIDQualifiersSequence", "IssuerOfAccessionNumberSequence")
 _ISSUER_PARTS = ("LocalNamespaceEntityID", "UniversalEntityID", "UniversalEntityIDType")
 _TIME = re.compile(r"([01]\d|2[0-3])([0-5]\d(([0-5]\d|60)(\.\d{1,6})?)?)?", re.ASCII)
+_DIGITS = re.compile(rb"([-0-9.]+(?:\\[-0-9.]+)*)[\0 ]?")
+_tag = cache(Tag)
 
 
 def text(dataset: Dataset, keyword: str) -> str:
     """An attribute as decoded text; empty if it is absent."""
+    # Those of every slice are UIDs and decimals, which pydicom is slow to convert.
+    raw = dataset.get_item(_tag(keyword), keep_deferred=True)
+    if (
+        isinstance(raw, RawDataElement)
+        and (raw.VR or dictionary_VR(raw.tag)) in ("UI", "DS")
+        and (digits := _DIGITS.fullmatch(raw.value or b""))
+    ):
+        return digits[1].decode()
     value = dataset.get(keyword)
     if isinstance(value, MultiValue):
         return "\\".join(map(str, value))
@@ -82,15 +96,15 @@ def _date(value: str) -> str:
 
 
 def can_reference(dataset: Dataset) -> bool:
-    return all(dataset.get(key) for key in ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID"))
+    return all(text(dataset, key) for key in ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID"))
 
 
 def _referenced(dataset: Dataset, frame_number: int | None) -> dict[str, str | int]:
     if not can_reference(dataset):
         raise ResultError("A source image lacks its SOP Class, SOP Instance or Series UID")
     return {
-        "ReferencedSOPClassUID": dataset.SOPClassUID,
-        "ReferencedSOPInstanceUID": dataset.SOPInstanceUID,
+        "ReferencedSOPClassUID": text(dataset, "SOPClassUID"),
+        "ReferencedSOPInstanceUID": text(dataset, "SOPInstanceUID"),
         **({"ReferencedFrameNumber": frame_number} if frame_number else {}),
     }
 

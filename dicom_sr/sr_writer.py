@@ -120,7 +120,8 @@ def _hierarchy(study_uid: str, datasets: Iterable[Dataset]) -> list[bytes]:
     """References by study, series and instance. Headers without their UIDs are left out."""
     by_series: dict[str, dict[str, Dataset]] = {}
     for dataset in filter(can_reference, datasets):
-        by_series.setdefault(dataset.SeriesInstanceUID, {})[dataset.SOPInstanceUID] = dataset
+        instances = by_series.setdefault(text(dataset, "SeriesInstanceUID"), {})
+        instances[text(dataset, "SOPInstanceUID")] = dataset
     series = [packed_series("ReferencedSOPSequence", [*one.values()]) for one in by_series.values()]
     study = packed.sequence("ReferencedSeriesSequence", *series)
     return [study + packed.element("StudyInstanceUID", study_uid)] if series else []

@@ -14,7 +14,7 @@ from pydicom import Dataset, dcmread
 
 import dicom_sr
 from dicom_sr import Provenance, StudyResult
-from dicom_sr.sources import patient_and_study
+from dicom_sr.sources import patient_and_study, text
 from models.builtin.bundle import BuiltinModels
 from models.published.errors import ModelError
 from models.published.imported import Imported
@@ -96,7 +96,7 @@ def _identity(result: StudyResult, sources: Sources, settings: AnalysisSettings)
         "settings": settings.model_dump(mode="json"),
         "result": dicom_sr.to_json(result),
         "instances": {
-            uid: [str(one.SOPInstanceUID) for one in some] for uid, some in sources.items()
+            uid: [text(one, "SOPInstanceUID") for one in some] for uid, some in sources.items()
         },
         "patient": {
             uid: patient_and_study(some[0]).to_json_dict() for uid, some in sources.items()
