@@ -7,6 +7,7 @@ from datetime import datetime
 import highdicom as hd
 from pydicom import Dataset, FileMetaDataset
 from pydicom.charset import convert_encodings
+from pydicom.dataelem import RawDataElement
 from pydicom.uid import (
     PYDICOM_IMPLEMENTATION_UID,
     UID,
@@ -109,7 +110,7 @@ def _character_set(dataset: Dataset) -> str:
 def _texts(dataset: Dataset) -> Iterator[str]:
     """Packed elements are ASCII, and stay unparsed."""
     for element in dataset.values():
-        if element.is_raw:
+        if isinstance(element, RawDataElement):
             continue
         if element.VR == "SQ":
             for item in element.value:

@@ -6,6 +6,7 @@ is held here. Its other images then need no ledger write: the files themselves a
 
 import shutil
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -31,8 +32,12 @@ class Arrival:
 
 
 class Intake:
-    def __init__(self, settings: Settings, folder: DataFolder, ledger: Ledger) -> None:
-        self._folder, self._ledger = folder, ledger
+    """`on_due` hears when the last holder lets go of a study that has been quiet long enough."""
+
+    def __init__(
+        self, settings: Settings, folder: DataFolder, ledger: Ledger, on_due: Callable[[], None]
+    ) -> None:
+        self._folder, self._ledger, self._on_due = folder, ledger, on_due
         self._quiet = timedelta(seconds=settings.quiet_seconds)
         self._keep = timedelta(hours=settings.keep_images_hours)
         self._arrivals: dict[str, Arrival] = {}
@@ -54,6 +59,8 @@ class Intake:
         with self._lock:
             if arrival := self._arrivals.get(study_key):
                 arrival.holders.discard(holder)
+        if arrival and not arrival.holders and arrival.last_image_at + self._quiet <= now():
+            self._on_due()
 
     def complete(self) -> bool:
         """Queue the studies that have gone quiet, and say whether there were any."""

@@ -118,7 +118,7 @@ class Node:
             Loop(f"courier {name}", Courier(name, settings, folder, ledger).step)
             for name in settings.all_destinations
         ]
-        self._intake = Intake(settings, folder, ledger)
+        self._intake = Intake(settings, folder, ledger, _Logged(self._complete).run)
         self._intake.recover()
         pool = (
             partial(Cluster, settings.cluster)
