@@ -10,6 +10,7 @@ from onnx import helper, numpy_helper
 from torch import Tensor
 from torch.nn import functional
 
+from models import heartbeat
 from models.regions import Image
 
 
@@ -74,4 +75,5 @@ class TorchNetwork:
                 result = operator(*(tensors[name] for name in inputs), **attributes)
                 tensors = {name: one for name, one in tensors.items() if self._last_use[name] > at}
                 tensors[output] = result
+        heartbeat.beat()
         return result.cpu().numpy()

@@ -1,11 +1,12 @@
-"""Load a stored fold on the fastest device at hand."""
+"""Load stored folds on the fastest device at hand."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from models.published import winograd
+from models.published import piecewise, winograd
 from models.published.description import Description
 from models.regions import Image
 from models.runtime import Network
@@ -22,14 +23,21 @@ def _cuda_present() -> bool:
     return cuda.present()
 
 
-def load(path: Path, model: Description) -> Fold:
-    ours = model.graph == "layers"
-    if ours and _cuda_present():
+def _run_once(path: Path, batch: Image) -> Image:
+    return Network(path)(batch)
+
+
+def load(paths: Sequence[Path], model: Description) -> Sequence[Fold]:
+    if model.graph == "int8" and model.kind == "body-stats":
+        # Five whole-volume graphs would not fit in memory, so each is compiled when it runs.
+        return [partial(_run_once, path) for path in paths]
+    if model.graph != "layers":
+        return [Network(path) for path in paths]
+    if _cuda_present():
         from models.published import cuda
 
-        return cuda.TorchNetwork(path, "cuda")
+        return [cuda.TorchNetwork(path, "cuda") for path in paths]
     if model.kind == "body-stats":
-        # A fold runs once a series. Compiling it each time adds an eighth, and halves the memory.
-        return lambda batch: Network(winograd.rewritten(path) if ours else path)(batch)
+        return piecewise.folds(paths, model.shape)
     # Winograd's weights are larger, and an ensemble of U-Nets would not fit with them.
-    return Network(winograd.rewritten(path) if ours and len(model.folds) == 1 else path)
+    return [Network(winograd.rewritten(path) if len(paths) == 1 else path) for path in paths]

@@ -1,6 +1,6 @@
 """The active imported models, as they were at one moment: the one door to running them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,7 +24,7 @@ class Imported:
 
     root: Path
     active: Mapping[Slot, Description]
-    _loaded: dict[Slot, list[engine.Fold]] = field(default_factory=dict, compare=False)
+    _loaded: dict[Slot, Sequence[engine.Fold]] = field(default_factory=dict, compare=False)
 
     @classmethod
     def read(cls, root: Path) -> "Imported":
@@ -51,10 +51,8 @@ class Imported:
             return Vertebrae(model, self._folds(model))
         return None
 
-    def _folds(self, model: Description) -> list[engine.Fold]:
+    def _folds(self, model: Description) -> Sequence[engine.Fold]:
         slot = store.slot_of(model)
         if slot not in self._loaded:
-            self._loaded[slot] = [
-                engine.load(path, model) for path in store.files(self.root, model)
-            ]
+            self._loaded[slot] = engine.load(store.files(self.root, model), model)
         return self._loaded[slot]

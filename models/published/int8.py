@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from models.published import engine
 from models.published.body_stats import BodyStats
 from models.published.description import (
     BodyStatsDescription,
@@ -129,6 +130,25 @@ def _mismatch(model: Description, full: Image, rough: Image) -> str | None:
     return None
 
 
+def _answers(
+    model: Description, paths: Sequence[Path], scans: Sequence[Scan | Slices]
+) -> list[Image]:
+    folds = engine.load(paths, model)
+    return [_answer(model, folds, scan) for scan in scans]
+
+
+def convert(
+    model: Description, paths: Sequence[Path], scans: Sequence[Scan | Slices]
+) -> Description:
+    """Rewrite `paths` with the ranges that `scans` reach, and check nothing."""
+    for path in paths:
+        ranges = _Ranges(path)
+        for scan in scans:
+            _answer(model, [ranges], scan)
+        _rewrite(path, ranges.seen)
+    return model.model_copy(update={"graph": "int8"})
+
+
 def quantise(
     model: Description, paths: Sequence[Path], scans: Sequence[Scan | Slices]
 ) -> Description:
@@ -136,14 +156,9 @@ def quantise(
     if len(scans) < LEAST_SCANS:
         raise ModelError(f"int8 needs at least {LEAST_SCANS} series, and {len(scans)} are usable")
     fitted, held_out = scans[::2], scans[1::2]
-    full = [_answer(model, [Network(path) for path in paths], scan) for scan in held_out]
-    for path in paths:
-        ranges = _Ranges(path)
-        for scan in fitted:
-            _answer(model, [ranges], scan)
-        _rewrite(path, ranges.seen)
-    folds = [Network(path) for path in paths]
-    for scan, expected in zip(held_out, full, strict=True):
-        if fault := _mismatch(model, expected, _answer(model, folds, scan)):
+    full = _answers(model, paths, held_out)
+    model = convert(model, paths, fitted)
+    for expected, found in zip(full, _answers(model, paths, held_out), strict=True):
+        if fault := _mismatch(model, expected, found):
             raise ModelError(f"int8 does not match full precision on these scans: {fault}")
-    return model.model_copy(update={"graph": "int8"})
+    return model

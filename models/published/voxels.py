@@ -10,8 +10,11 @@ from numpy.typing import NDArray
 from models.published.description import Intensity
 from models.regions import Image, Values
 from models.scan import Scan
+from models.threads import side_by_side
 
 _LPS_TO_RAS = np.array([-1.0, -1.0, 1.0])
+# How many new slices a thread makes in a row, from old ones that neighbours share.
+_RUN = 32
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ def _to_ras(array: Image, directions: Values) -> Image:
 
 
 def resample(slices: Slices, spacing_mm: float) -> Image:
-    """Linear interpolation to cubic voxels in RAS, with two slices in memory at a time."""
+    """Linear interpolation to cubic voxels in RAS, with two slices in memory for each thread."""
     positions_mm = slices.positions_mm
     below, shares = _taps(positions_mm, float(np.diff(positions_mm).mean()), spacing_mm)
     (rows, down), (columns, across) = (
@@ -74,15 +77,19 @@ def resample(slices: Slices, spacing_mm: float) -> Image:
         for count, old_mm in zip(slices.read(0).shape, slices.spacing_mm, strict=True)
     )
 
-    @lru_cache(2)
     def plane(index: int) -> Image:
         image = slices.read(index)
         image = _mix(image[rows], image[rows + 1], down[:, None])
-        return _mix(image[:, columns], image[:, columns + 1], across)
+        return _mix(image.take(columns, 1), image.take(columns + 1, 1), across)
 
     array = np.empty((len(below), len(rows), len(columns)), np.float32)
-    for at, (index, share) in enumerate(zip(below.tolist(), shares, strict=True)):
-        array[at] = _mix(plane(index), plane(index + 1), share)
+
+    def fill(start: int) -> None:
+        recent = lru_cache(2)(plane)
+        for at in range(len(array))[start : start + _RUN]:
+            array[at] = _mix(recent(int(below[at])), recent(int(below[at]) + 1), shares[at])
+
+    list(side_by_side(fill, range(0, len(array), _RUN)))
     return _to_ras(array, slices.directions)
 
 

@@ -1,105 +1,135 @@
-"""Rewrite a graph's wide 3x3 and 3x3x3 convolutions by Winograd's F(4, 3).
+"""Convolutions as matrix products in OpenVINO, by Winograd's algorithm where that pays.
 
-Along each axis, six multiplications give four outputs in place of twelve. The result is the same
-up to rounding. OpenVINO's own kernels do not do this in single precision.
+Along each axis, F(4, 3) gives four outputs for six multiplications in place of twelve. The result
+is the same up to rounding. OpenVINO's own kernels do not do this in single precision. Tiles go
+through a few at a time, since the transforms are only cheap within the processor's cache.
 """
 
-from functools import reduce
+import math
+from dataclasses import dataclass, replace
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from models.published.tiling import Indices, Tiling
+from models.regions import Image, Values
 from models.runtime import openvino  # type: ignore[attr-defined]
 
 ops = openvino.opset13
 
-# Toom-Cook at 0, 1, -1, 2, -2 and infinity.
-_TO_POINTS = np.array(
-    [
-        [4, 0, -5, 0, 1, 0],
-        [0, -4, -4, 1, 1, 0],
-        [0, 4, -4, -1, 1, 0],
-        [0, -2, -1, 2, 1, 0],
-        [0, 2, -1, -2, 1, 0],
-        [0, 4, 0, -5, 0, 1],
-    ],
-    np.float32,
-)
-_KERNEL_TO_POINTS = (
-    np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-).astype(np.float32)
-_FROM_POINTS = np.array(
-    [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]], np.float32
-)
-_TILE, _POINTS = _FROM_POINTS.shape
+_TAPS = 3
+_FINITE_POINTS = (0, 1, -1, 2, -2)
 # With fewer channels, the transforms cost what they save.
 _LEAST_CHANNELS = 64
+# The weights grow with the points, and stay in memory.
+_MOST_WEIGHT_BYTES = 40 * 2**20
+_PIECE_BYTES = 2**21
 
 
-def _tiles(batch: int, sizes: list[int]) -> list[int]:
-    return [batch, *(-(-size // _TILE) for size in sizes)]
+@cache
+def _toom_cook(tile: int) -> tuple[Image, ...]:
+    """The matrices from a window to the points, from a kernel to them, and from them to a tile."""
+    points = np.array(_FINITE_POINTS[: tile + 1], float)
+
+    def powers(count: int) -> Values:
+        """The last point is infinity."""
+        return np.vstack([np.vander(points, count, increasing=True), np.eye(count)[-1]])
+
+    # The divisions move to the kernel's side, so that the other two matrices hold whole numbers.
+    divisors = np.append((points[:, None] - points + np.eye(tile + 1)).prod(axis=1), 1)[:, None]
+    to_points = np.rint(np.linalg.inv(powers(tile + 2)).T * divisors)
+    matrices = to_points, powers(_TAPS) / divisors, powers(tile).T
+    return tuple(np.ascontiguousarray(one, np.float32) for one in matrices)
 
 
-def _suits(node: Any) -> bool:
-    if node.get_type_name() != "Convolution":
-        return False
-    batch, channels, *sizes = node.get_input_shape(0)
-    plain = set(node.get_strides()) == {1} and set(list(node.get_input_shape(1))[2:]) == {3}
-    # The weights grow with the points, which only pays if many tiles share them.
-    shared = np.prod(_tiles(batch, sizes)) >= _POINTS ** len(sizes)
-    return bool(plain and shared and channels >= _LEAST_CHANNELS)
-
-
-def _sources(batch: int, sizes: list[int]) -> NDArray[np.int32]:
-    """The pixel under each [*point, *tile]. Padding is out of range, which Gather reads as 0."""
-    count, axes = batch * int(np.prod(sizes)), len(sizes)
-    tiles = _tiles(batch, sizes)[1:]
-    pads = [(1, n * _TILE - size + 1) for n, size in zip(tiles, sizes, strict=True)]
-    pixels = np.arange(count, dtype=np.int32).reshape(batch, *sizes)
-    padded = np.pad(pixels, [(0, 0), *pads], constant_values=count)
-    windows = np.lib.stride_tricks.sliding_window_view(padded, [1, *[_POINTS] * axes])
-    every_tile = windows[:, *[slice(None, None, _TILE)] * axes]
-    return every_tile.reshape(-1, _POINTS**axes).T.ravel()
-
-
-def _places(batch: int, sizes: list[int]) -> NDArray[np.int32]:
-    """Where each pixel is among the [*output, *tile]."""
-    sample, *pixel = np.indices((batch, *sizes), sparse=True)
-    tile, within = zip(*(np.divmod(at, _TILE) for at in pixel), strict=True)
-    shape = [_TILE] * len(sizes) + _tiles(batch, sizes)
-    return np.ravel_multi_index((*within, sample, *tile), shape).astype(np.int32)
-
-
-def _reshape(x: Any, *shape: int) -> Any:
+def reshape(x: Any, *shape: int) -> Any:
     return ops.reshape(x, np.array(shape), special_zero=False)
 
 
-def _along_each_axis(matrix: NDArray[np.float32], x: Any, axes: int) -> Any:
-    for axis in range(axes):
-        x = ops.matmul(matrix, _reshape(x, len(matrix) ** axis, _POINTS, -1), False, False)
+def _along_each_axis(matrix: Image, x: Any, axes: int) -> Any:
+    """Two axes go in one product, which is more arithmetic but one pass less through memory."""
+    x = ops.matmul(np.kron(matrix, matrix), reshape(x, 1, matrix.shape[1] ** 2, -1), False, False)
+    if axes == 3:
+        x = ops.matmul(matrix, reshape(x, len(matrix) ** 2, matrix.shape[1], -1), False, False)
     return x
 
 
-def _convolution(node: Any) -> Any:
-    batch, channels, *sizes = node.get_input_shape(0)
-    axes, kernel = len(sizes), node.input_value(1).get_node().get_data()
-    spread = reduce(np.kron, [_KERNEL_TO_POINTS] * axes) @ kernel.reshape(-1, 3**axes).T
-    weights = ops.constant(spread.reshape(-1, len(kernel), channels), shared_memory=True)
+@dataclass(frozen=True)
+class Convolution:
+    """One in 2D or 3D, on images that are held as [pixel, channel]. A tile of 1 is plain."""
 
-    x = ops.transpose(node.input_value(0), np.array([0, *range(2, axes + 2), 1]))
-    x = ops.gather(_reshape(x, -1, channels), _sources(batch, sizes), 0)
-    x = _along_each_axis(_TO_POINTS, x, axes)
-    x = ops.matmul(_reshape(x, _POINTS**axes, -1, channels), weights, False, True)
-    x = _along_each_axis(_FROM_POINTS, x, axes)
-    x = ops.gather(_reshape(x, -1, len(kernel)), _places(batch, sizes), 0)
+    tiling: Tiling
+    channels: int
+    filters: int
+
+    @classmethod
+    def planned(cls, shape: tuple[int, ...], kernel: Image, stride: int) -> "Convolution":
+        """With the largest tile that pays. `shape` is the input's [sample, *axes]."""
+        filters, channels, *taps = kernel.shape
+        plain = Tiling(shape, taps[0], stride, tile=1)
+        if stride == 1 and set(taps) == {_TAPS} and channels >= _LEAST_CHANNELS:
+            for tile in (4, 3):
+                tiling, points = replace(plain, tile=tile), (tile + 2) ** plain.axes
+                # Larger weights only pay if many tiles share them.
+                if tiling.count >= points and points * channels * filters * 4 <= _MOST_WEIGHT_BYTES:
+                    return cls(tiling, channels, filters)
+        return cls(plain, channels, filters)
+
+    @property
+    def plain(self) -> bool:
+        return self.tiling.tile == 1
+
+    def weights(self, kernel: Image) -> Image:
+        """From [filter, channel, *taps] to [point, filter, input]."""
+        kernel = kernel.reshape(self.filters, self.channels, -1)
+        if self.plain:
+            return kernel.swapaxes(1, 2).copy().reshape(1, self.filters, -1)
+        spread = reduce(np.kron, [_toom_cook(self.tiling.tile)[1]] * self.tiling.axes)
+        return np.tensordot(spread, kernel, (1, 2))
+
+    def pieces(self) -> list[tuple[Indices, Indices]]:
+        """As `Tiling.pieces`, each small enough for the cache but worth reading the weights for."""
+        window = (self.tiling.tile + self.tiling.taps - 1) ** self.tiling.axes
+        fitting = _PIECE_BYTES // (4 * window * self.channels)
+        return self.tiling.pieces(max(fitting, self.filters // 2))
+
+    def of_piece(self, pixels: Any, sources: Any, weights: Any) -> Any:
+        """The graph for one piece. Its rows are the piece's outputs, flattened.
+
+        Gather reads a pixel that is out of range as 0, which makes the padding.
+        """
+        window, tiles = sources.get_output_shape(0)
+        if self.plain:
+            x = ops.gather(pixels, ops.transpose(sources, np.array([1, 0])), 0)
+            x = ops.matmul(reshape(x, 1, tiles, -1), weights, False, True)
+        else:
+            to_points, _, from_points = _toom_cook(self.tiling.tile)
+            x = _along_each_axis(to_points, ops.gather(pixels, sources, 0), self.tiling.axes)
+            x = ops.matmul(reshape(x, window, tiles, -1), weights, False, True)
+            x = _along_each_axis(from_points, x, self.tiling.axes)
+        return reshape(x, -1, self.filters)
+
+
+def _in_pieces(plan: Convolution, x: Any, kernel: Image) -> Any:
+    axes, shape = plan.tiling.axes, plan.tiling.shape
+    weights, pieces = ops.constant(plan.weights(kernel), shared_memory=True), plan.pieces()
+    x = reshape(ops.transpose(x, np.array([0, *range(2, axes + 2), 1])), -1, plan.channels)
+    x = ops.concat([plan.of_piece(x, ops.constant(one), weights) for one, _ in pieces], 0)
+    rows = np.unique([targets for _, targets in pieces], return_index=True)[1]
+    x = ops.gather(x, rows[: math.prod(shape)].reshape(shape).astype(np.int32), 0)
     return ops.transpose(x, np.array([0, axes + 1, *range(1, axes + 1)]))
 
 
 def rewritten(path: Path) -> Any:
     """One of our own graphs, whose shapes are fixed and whose padding keeps the size."""
     model = openvino.Core().read_model(path)
-    for node in filter(_suits, model.get_ordered_ops()):
-        node.output(0).replace(_convolution(node).output(0))
+    for node in model.get_ordered_ops():
+        if node.get_type_name() == "Convolution":
+            batch, _, *sizes = node.get_input_shape(0)
+            kernel = node.input_value(1).get_node().get_data()
+            plan = Convolution.planned((batch, *sizes), kernel, max(node.get_strides()))
+            if not plan.plain:
+                node.output(0).replace(_in_pieces(plan, node.input_value(0), kernel).output(0))
     return model

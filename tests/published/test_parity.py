@@ -156,7 +156,7 @@ def test_vertebra_masks_match_nnunet(axes, data, abdomen, tmp_path, root, record
     assert np.mean(model.segment(Slices.of(replace(scan, hu=hu[..., ::-1]))) == theirs) < 0.9
 
 
-def test_the_second_papers_example_is_reproduced(data):
+def test_the_second_papers_example_is_reproduced(data, record_property):
     folder = data / "duke-example"
     image = nib.load(folder / "example_segmentation.nii.gz")
     labels, (x_mm, y_mm, step_mm) = np.asarray(image.dataobj, np.uint8).T, image.header.get_zooms()
@@ -177,7 +177,9 @@ def test_the_second_papers_example_is_reproduced(data):
     )
     for tissue, name in zip(TissueLabel, ("muscle", "sfat", "vfat", "mfat"), strict=True):
         assert math.isclose(each[l3][tissue] * 100, float(flat[f"{name}_area_mm2"]), rel_tol=1e-6)
-        assert math.isclose(whole[tissue] * 1000, float(deep[f"{name}_volume_mm3"]), rel_tol=1e-3)
+        error = abs(whole[tissue] * 1000 / float(deep[f"{name}_volume_mm3"]) - 1)
+        record_property("volume_error", error)
+        assert error < 1e-3
 
 
 @pytest.mark.parametrize("kind", ["body-stats", "tissue", "vertebrae"])
@@ -187,4 +189,4 @@ def test_the_gpu_path_matches_when_torch_runs_it_on_the_cpu(kind, small, root):
     batch = np.random.default_rng(0).normal(size=shape).astype(np.float32)
     path = store.files(root, model)[0]
     expected = TorchNetwork(path, "cpu")(batch)
-    assert np.abs(engine.load(path, model)(batch) - expected).max() < 1e-3 * expected.std()
+    assert np.abs(engine.load([path], model)[0](batch) - expected).max() < 1e-3 * expected.std()

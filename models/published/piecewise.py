@@ -1,0 +1,203 @@
+"""Run the stored folds of the 3D ResNet-10 on a CPU, layer by layer and piece by piece.
+
+A layer is compiled once, for one piece, and takes its weights as an input. So the folds share the
+compiled layers and their memory, each core works on a piece that fits its cache, and the padding
+around a scan can be left out of the first layer, which is the dearest. A layer keeps the
+array that it returns, and overwrites it in its next call.
+"""
+
+import math
+import queue
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from models import heartbeat
+from models.published.winograd import Convolution, ops, reshape
+from models.regions import Image
+from models.runtime import Network, openvino  # type: ignore[attr-defined]
+from models.threads import side_by_side
+
+
+class _Kernel(Network):
+    """A graph of several inputs, which it reads in place."""
+
+    def __init__(self, output: Any, *inputs: Any) -> None:
+        super().__init__(openvino.Model([output], list(inputs)), side_by_side=True)
+
+    def run(self, *arrays: NDArray[Any]) -> Image:
+        try:
+            request = self._idle.get_nowait()
+        except queue.Empty:
+            request = self._compiled.create_infer_request()
+        for at, array in enumerate(arrays):
+            request.set_input_tensor(at, openvino.Tensor(array, shared_memory=True))
+        request.start_async()
+        request.wait()
+        output = np.array(request.get_output_tensor().data)
+        self._idle.put(request)
+        heartbeat.beat()
+        return output
+
+
+def _floats(*shape: int) -> Any:
+    return ops.parameter(list(shape), np.float32)
+
+
+def _pooled_shape(shape: Sequence[int], stride: int) -> list[int]:
+    return [-(-size // (2 * stride)) for size in shape]
+
+
+@lru_cache(1)
+def _pooled_planes(rows: int, columns: int, filters: int, taps: int, stride: int) -> _Kernel:
+    """Two output planes of the stem, pooled within each. The planes that one reads are channels.
+
+    Pooling commutes with the bias and the ReLU, so it comes first and leaves them less to do.
+    """
+    planes, weights = _floats(2, taps, rows, columns), _floats(filters, taps, taps, taps)
+    pads = [taps // 2] * 2
+    x = ops.convolution(planes, weights, [stride] * 2, pads, pads, [1, 1])
+    x = ops.max_pool(x, [2, 2], [1, 1], [1, 1], [1, 1], [3, 3]).output(0)
+    x = ops.add(ops.transpose(x, np.array([0, 2, 3, 1])), bias := _floats(filters))
+    return _Kernel(ops.relu(x), planes, weights, bias)
+
+
+class _Stem:
+    """The first convolution, its ReLU, and the pooling of three with a stride of two."""
+
+    def __init__(self, shape: Sequence[int], filters: int, taps: int, stride: int) -> None:
+        self._taps, self._stride = taps, stride
+        self._result = np.empty((*_pooled_shape(shape, stride), filters), np.float32)
+
+    def _occupied(self, volume: Image) -> Iterator[slice]:
+        """Along each axis, the outputs that may see more than zeros, and so more than the bias."""
+        step, reach = 2 * self._stride, self._taps // 2 + self._stride
+        filled = volume != 0
+        for others in ((1, 2), (0, 2), (0, 1)):
+            line = filled.any(axis=others)
+            first, end = int(line.argmax()), len(line) - int(line[::-1].argmax())
+            yield slice(max(first - reach, 0) // step, -(-min(end + reach, len(line)) // step))
+
+    def __call__(self, volume: Image, kernel: Image, bias: Image) -> Image:
+        """[plane, row, column] to [pixel, filter]."""
+        taps, stride, step = self._taps, self._stride, 2 * self._stride
+        box = list(self._occupied(volume))
+        part = volume[*(slice(one.start * step, one.stop * step) for one in box)]
+        padded = np.pad(part, [(taps // 2, taps // 2 + stride), (0, 0), (0, 0)])
+        pooled = _pooled_planes(*part.shape[1:], len(bias), taps, stride)
+
+        def two_planes(start: int) -> Image:
+            planes = np.array([padded[at : at + taps] for at in (start, start + stride)])
+            pair = pooled.run(planes, kernel, bias)
+            return pair if start + stride < len(part) else pair[:1]
+
+        self._result[:] = np.maximum(bias, 0)
+        pairs = side_by_side(two_planes, range(0, len(part), step))
+        before = np.float32(0)
+        for plane, pair in zip(self._result[*box], pairs, strict=True):
+            np.maximum(np.maximum(pair[0], pair[-1]), before, out=plane)
+            before = pair[-1]
+        return self._result.reshape(-1, len(bias))
+
+
+class _Layer:
+    """A convolution with its bias, on [pixel, channel]. It may add a shortcut, and rectify."""
+
+    def __init__(self, plan: Convolution, weights: tuple[int, ...], adds: bool, relu: bool) -> None:
+        self._pieces = plan.pieces()
+        filters = plan.filters
+        # The spare row takes what tiles write outside the image.
+        self._result = np.empty((math.prod(plan.tiling.result_shape) + 1, filters), np.float32)
+        sources, targets = (ops.parameter(list(one.shape), np.int32) for one in self._pieces[0])
+        # Large inputs get an open size, or each request would allocate and clear them.
+        x, matrices = _floats(-1, plan.channels), _floats(-1, *weights[1:])
+        inputs = [sources, targets, matrices, bias := _floats(filters), x]
+        y = ops.add(plan.of_piece(x, sources, matrices), bias)
+        if adds:
+            inputs.append(shortcut := _floats(-1, filters))
+            y = ops.add(y, ops.gather(shortcut, reshape(targets, -1), 0))
+        self._kernel = _Kernel(ops.relu(y) if relu else y, *inputs)
+
+    def __call__(self, weights: Image, bias: Image, *images: Image) -> Image:
+        def fill(piece: tuple[NDArray[np.int32], ...]) -> None:
+            self._result[piece[1].ravel()] = self._kernel.run(*piece, weights, bias, *images)
+
+        list(side_by_side(fill, self._pieces))
+        return self._result[:-1]
+
+
+@dataclass(frozen=True)
+class _Step:
+    """One fold's convolution, with its weights as `_Layer` takes them."""
+
+    plan: Convolution
+    weights: Image
+    bias: Image
+
+
+@dataclass(frozen=True)
+class _Fold:
+    """A block is two steps, and a third for its shortcut if it halves the size."""
+
+    stride: int
+    stem: tuple[Image, Image]
+    blocks: Sequence[Sequence[_Step]]
+    head: tuple[Image, Image]
+
+
+def _stored(path: Path) -> tuple[list[Image], list[int]]:
+    """The arrays in the order that `resnet.trace` wrote them, and each convolution's stride."""
+    nodes = [
+        one
+        for one in openvino.Core().read_model(path).get_ordered_ops()
+        if one.get_friendly_name().startswith("habitus/")
+    ]
+    nodes.sort(key=lambda one: int(one.get_friendly_name().split("/")[2]))
+    return (
+        [one.get_data() for one in nodes if one.get_type_name() == "Constant"],
+        [one.get_strides()[0] for one in nodes if one.get_type_name() == "Convolution"],
+    )
+
+
+def _read(shape: Sequence[int], path: Path) -> _Fold:
+    (kernel, bias, *arrays, matrix, offset), (stride, *strides) = _stored(path)
+    rest = zip(arrays[::2], arrays[1::2], strides, strict=True)
+
+    def step(grid: tuple[int, ...], kernel: Image, bias: Image, stride: int) -> _Step:
+        plan = Convolution.planned(grid, kernel, stride)
+        return _Step(plan, plan.weights(kernel), bias.copy())
+
+    blocks, before = [], (1, *_pooled_shape(shape, stride))
+    for first in rest:
+        block = [step(before, *first)]
+        after = block[0].plan.tiling.result_shape
+        block.append(step(after, *next(rest)))
+        if block[0].plan.tiling.stride > 1:
+            block.append(step(before, *next(rest)))
+        blocks.append(block)
+        before = after
+    return _Fold(stride, (kernel[:, 0].copy(), bias.copy()), blocks, (matrix.copy(), offset.copy()))
+
+
+def folds(paths: Sequence[Path], shape: Sequence[int]) -> list[Callable[[Image], Image]]:
+    """Each maps [1, 1, *shape] to [1, output], as its ONNX file does. They must take turns."""
+    stem, layer = cache(partial(_Stem, shape)), cache(_Layer)
+
+    def convolve(step: _Step, *images: Image, relu: bool = True) -> Image:
+        compiled = layer(step.plan, step.weights.shape, adds=len(images) == 2, relu=relu)
+        return compiled(step.weights, step.bias, *images)
+
+    def run(fold: _Fold, batch: Image) -> Image:
+        (kernel, bias), (matrix, offset) = fold.stem, fold.head
+        x = stem(len(kernel), kernel.shape[-1], fold.stride)(batch[0, 0], kernel, bias)
+        for one, two, *halving in fold.blocks:
+            shortcut = convolve(halving[0], x, relu=False) if halving else x
+            x = convolve(two, convolve(one, x), shortcut)
+        return np.asarray(x.mean(axis=0, keepdims=True) @ matrix + offset)
+
+    return [partial(run, fold) for fold in side_by_side(partial(_read, shape), paths)]
