@@ -34,7 +34,9 @@ _NO_TRUNK = "Too little of the chest or abdomen is in view to contradict a heade
 
 
 def prepare(slices: Slices, model: BodyStatsDescription) -> Image:
-    return centred(normalise(resample(slices, model.spacing_mm), model.intensity), model.shape)
+    # A scan's own mean and deviation also count what is then cropped.
+    voxels = resample(slices, model.spacing_mm, None if model.intensity.per_scan else model.shape)
+    return centred(normalise(voxels, model.intensity), model.shape)
 
 
 @dataclass(frozen=True)

@@ -55,8 +55,8 @@ def _mix(low: Image, high: Image, share: Image) -> Image:
     return low + (high - low) * share
 
 
-def _to_ras(array: Image, directions: Values) -> Image:
-    """Transpose and flip to the closest of right, anterior and superior."""
+def _ras_axes(directions: Values) -> list[tuple[int, int]]:
+    """The axis closest to right, anterior and superior, each with -1 if it runs the other way."""
     cosines = directions * _LPS_TO_RAS
     left = np.abs(cosines)
     order = [0, 0, 0]
@@ -64,18 +64,23 @@ def _to_ras(array: Image, directions: Values) -> Image:
         axis, world = divmod(int(left.argmax()), 3)
         order[world] = axis
         left[axis] = left[:, world] = -1
-    backwards = [world for world, axis in enumerate(order) if cosines[axis, world] < 0]
-    return np.flip(array.transpose(order), tuple(backwards))
+    return [(axis, -1 if cosines[axis, world] < 0 else 1) for world, axis in enumerate(order)]
 
 
-def resample(slices: Slices, spacing_mm: float) -> Image:
-    """Linear interpolation to cubic voxels in RAS, with two slices in memory for each thread."""
-    positions_mm = slices.positions_mm
-    below, shares = _taps(positions_mm, float(np.diff(positions_mm).mean()), spacing_mm)
-    (rows, down), (columns, across) = (
-        _taps(np.arange(count, dtype=float), old_mm, spacing_mm)
-        for count, old_mm in zip(slices.read(0).shape, slices.spacing_mm, strict=True)
-    )
+def resample(slices: Slices, spacing_mm: float, within: Sequence[int] | None = None) -> Image:
+    """Linear interpolation to cubic voxels in RAS, with two slices in memory for each thread.
+
+    What `centred` would crop to fit `within` is left out, and its slices are not read.
+    """
+    positions_mm, axes = slices.positions_mm, _ras_axes(slices.directions)
+    taps = [_taps(positions_mm, float(np.diff(positions_mm).mean()), spacing_mm)]
+    for count, old_mm in zip(slices.read(0).shape, slices.spacing_mm, strict=True):
+        taps.append(_taps(np.arange(count, dtype=float), old_mm, spacing_mm))
+    for (axis, step), most in zip(axes, within or (), strict=False):
+        low, share = taps[axis]
+        [kept] = middle(low.shape, [min(len(low), most)])
+        taps[axis] = low[::step][kept][::step], share[::step][kept][::step]
+    (below, shares), (rows, down), (columns, across) = taps
 
     def plane(index: int) -> Image:
         image = slices.read(index)
@@ -90,14 +95,16 @@ def resample(slices: Slices, spacing_mm: float) -> Image:
             array[at] = _mix(recent(int(below[at])), recent(int(below[at]) + 1), shares[at])
 
     list(side_by_side(fill, range(0, len(array), _RUN)))
-    return _to_ras(array, slices.directions)
+    order, steps = zip(*axes, strict=True)
+    return array.transpose(order)[*(slice(None, None, step) for step in steps)]
 
 
 def normalise(array: Image, intensity: Intensity) -> Image:
-    if intensity.clip:
-        array = np.clip(array, *intensity.clip)
+    array = np.clip(array, *intensity.clip or (-np.inf, np.inf), dtype=np.float32)
     if intensity.per_scan is None:
-        return (array - np.float32(intensity.mean)) / np.float32(intensity.std)
+        array -= np.float32(intensity.mean)
+        array /= np.float32(intensity.std)
+        return array
     counted = array != 0 if intensity.per_scan == "nonzero" else np.ones(array.shape, bool)
     values = array[counted]
     if not values.size:
