@@ -56,6 +56,8 @@ def run_checks(
         for name, one in imported.items()
         if one.value is not None or name not in estimates
     }
+    if seconded := _seconded(imported.get("contrast"), estimates.get("contrast")):
+        imported["contrast"] = seconded
     estimates = {**estimates, **imported}
     found = {
         name: estimates.get(name, absent) for name in (_FOR_MR if modality == "MR" else _FOR_CT)
@@ -94,6 +96,16 @@ def run_checks(
         # MR intensities are arbitrary, so its noise is relative to the signal.
         checks["noise"] = replace(checks["noise"], unit="score")
     return checks
+
+
+def _seconded(imported: Estimate | None, builtin: Estimate | None) -> Estimate | None:
+    """A weak class may be judged if the built-in model, which may raise flags, says the same.
+
+    It then flags only what the built-in model alone would.
+    """
+    if imported and builtin and builtin.value == imported.value and not builtin.doubt:
+        return replace(imported, doubt=None)
+    return None
 
 
 def _unjudged(name: str, claim: float | str | None, estimate: Estimate, decimals: int) -> Check:

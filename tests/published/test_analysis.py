@@ -8,6 +8,7 @@ import pytest
 from pydicom import dcmread
 
 import dicom_sr
+from models.estimates import Estimate
 from models.published import store
 from models.published.body_stats import estimates
 from models.published.description import BodyStatsDescription, Evidence, Intensity
@@ -154,7 +155,7 @@ def test_a_damaged_model_fails_the_study_with_the_reason(both, data, root):
         series_of(files(data, "abdomen-mr"))
 
 
-def checked(modality, header, **scores):
+def checked(modality, header, builtin=None, **scores):
     model = BodyStatsDescription(
         kind="body-stats",
         name="test",
@@ -171,7 +172,7 @@ def checked(modality, header, **scores):
         one: np.resize(np.array(scores.get(one, usual[TRAINING_NAMES[one]]), float), 4)
         for one in model.outputs
     }
-    return run_checks(modality, Header(**header), {}, imported=estimates(model, folds))
+    return run_checks(modality, Header(**header), builtin or {}, imported=estimates(model, folds))
 
 
 GE = {"manufacturer": "GE", "vendor": Vendor.GE}
@@ -213,6 +214,21 @@ def test_only_strong_evidence_raises_a_flag(modality, header, scores, name, verd
     check = checked(modality, header, **scores)[name]
     assert check.verdict == verdict
     assert check.estimate is not None
+
+
+@pytest.mark.parametrize(
+    ("claim", "builtin", "verdict"),
+    [
+        (False, Estimate("present"), "implausible"),
+        (True, Estimate("present"), "plausible"),
+        (False, Estimate("absent"), "not_assessed"),
+        (False, Estimate("present", doubt="Unsure"), "not_assessed"),
+        (False, Estimate(doubt="No aorta"), "not_assessed"),
+    ],
+)
+def test_ct_contrast_is_judged_only_if_the_built_in_model_agrees(claim, builtin, verdict):
+    check = checked("CT", {"contrast_agent": claim}, {"contrast": builtin})["contrast"]
+    assert (check.verdict, check.estimate, check.model.name) == (verdict, "present", "test")
 
 
 @pytest.mark.parametrize("draw", ["normal", "laplace"])
