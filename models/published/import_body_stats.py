@@ -123,6 +123,9 @@ def _refuse_variants(path: Path, settings: Mapping[str, Any]) -> None:
 
 
 def convert(folder: Path, staged: Path) -> BodyStatsDescription:
+    inner = sorted(one.parent.name for one in folder.glob("*/version_0"))
+    if inner and not (folder / "version_0").exists():
+        raise ModelError(f"{folder} is a folder of models. Import each: {', '.join(inner)}")
     paths = [_checkpoint_file(folder, fold) for fold in range(FOLDS)]
     for fold, path in enumerate(paths):
         content = checkpoint.load(path)

@@ -100,7 +100,7 @@ def resample(slices: Slices, spacing_mm: float, within: Sequence[int] | None = N
 
 
 def normalise(array: Image, intensity: Intensity) -> Image:
-    array = np.clip(array, *intensity.clip or (-np.inf, np.inf), dtype=np.float32)
+    array = np.asarray(np.clip(array, *intensity.clip or (-np.inf, np.inf)), np.float32)
     if intensity.per_scan is None:
         array -= np.float32(intensity.mean)
         array /= np.float32(intensity.std)

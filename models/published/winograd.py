@@ -26,6 +26,8 @@ _LEAST_CHANNELS = 64
 # The weights grow with the points, and stay in memory.
 _MOST_WEIGHT_BYTES = 40 * 2**20
 _PIECE_BYTES = 2**21
+# A rewritten graph has nodes for each piece, and many are slow to compile.
+_MOST_PIECES = 24
 
 
 @cache
@@ -89,11 +91,11 @@ class Convolution:
         spread = reduce(np.kron, [_toom_cook(self.tiling.tile)[1]] * self.tiling.axes)
         return np.tensordot(spread, kernel, (1, 2))
 
-    def pieces(self) -> list[tuple[Indices, Indices]]:
+    def pieces(self, least_tiles: int = 1) -> list[tuple[Indices, Indices]]:
         """As `Tiling.pieces`, each small enough for the cache but worth reading the weights for."""
         window = (self.tiling.tile + self.tiling.taps - 1) ** self.tiling.axes
         fitting = _PIECE_BYTES // (4 * window * self.channels)
-        return self.tiling.pieces(max(fitting, self.filters // 2))
+        return self.tiling.pieces(max(fitting, self.filters // 2, least_tiles))
 
     def of_piece(self, pixels: Any, sources: Any, weights: Any) -> Any:
         """The graph for one piece. Its rows are the piece's outputs, flattened.
@@ -114,7 +116,8 @@ class Convolution:
 
 def _in_pieces(plan: Convolution, x: Any, kernel: Image) -> Any:
     axes, shape = plan.tiling.axes, plan.tiling.shape
-    weights, pieces = ops.constant(plan.weights(kernel), shared_memory=True), plan.pieces()
+    weights = ops.constant(plan.weights(kernel), shared_memory=True)
+    pieces = plan.pieces(math.ceil(plan.tiling.count / _MOST_PIECES))
     x = reshape(ops.transpose(x, np.array([0, *range(2, axes + 2), 1])), -1, plan.channels)
     x = ops.concat([plan.of_piece(x, ops.constant(one), weights) for one, _ in pieces], 0)
     rows = np.unique([targets for _, targets in pieces], return_index=True)[1]

@@ -32,7 +32,7 @@ def summary(model: Description) -> Iterator[str]:
     yield f"  Licence: {model.licence}"
     if model.kind == "tissue":
         yield f"  Tissues: {', '.join(dict.fromkeys(filter(None, model.labels)))}"
-        yield "  A large network can take a CPU many minutes a study: mind worker_timeout_seconds"
+        yield "  A large network can take a CPU many minutes a study"
     if model.kind == "body-stats":
         flagging = [
             name for name, rows in model.errors.items() if any(one.flags for one in rows.values())

@@ -121,6 +121,18 @@ def test_a_folder_of_another_kind_is_refused(kind, given, message, small):
         habitus_models("import", kind, small[given])
 
 
+def test_a_near_miss_on_the_command_line_is_named(small, root):
+    folder = small["body-stats"]
+    for arguments, message in [
+        ([folder.parent], f"Import each: {folder.name}"),
+        ([folder / FOLD], "is a file"),
+        ([folder, "--no-mirror"], "only to an nnU-Net tissue folder"),
+    ]:
+        with pytest.raises(HabitusError, match=message):
+            habitus_models("import", "body-stats", *arguments)
+    assert not contents(root)
+
+
 def test_a_checkpoint_that_would_run_code_is_refused(small, root, tmp_path):
     marker = tmp_path / "ran"
 
