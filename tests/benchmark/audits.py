@@ -9,17 +9,27 @@ from tests.benchmark.timing import HABITUS, run, show
 from tests.dicom_factory import read_series, write_series
 
 
-def scaling(work, studies=12):
-    if not (archive := work / "archive").exists():
+def _audit(work, source, workers):
+    out = emptied(work / "audit")
+    return run(HABITUS, "audit", source, "--out", out, "--workers", workers, OMP_NUM_THREADS=1)
+
+
+def scaling(work):
+    """An audit of 2 studies takes as long to start and to report as one of 12."""
+    archive, sizes = work / "studies", {"first": 2, "further": 10}
+    if not archive.exists():
         series = read_series(ABDOMEN)
-        for number in range(studies):
-            write_series(new_study(series), archive / str(number))
-    times = {}
+        for name, studies in sizes.items():
+            for number in range(studies):
+                write_series(new_study(series), archive / name / str(number))
+    whole, further = {}, {}
     for workers in (1, 2):
-        command = ("audit", archive, "--out", emptied(work / "audit"), "--workers", workers)
-        times[workers], megabytes = run(HABITUS, *command, OMP_NUM_THREADS=1)
-        ratio = f"{times[1] / times[workers]:.2f} times one worker"
-        show(f"Audit of {studies} studies, {workers} worker(s)", times[workers], megabytes, ratio)
+        whole[workers], megabytes = _audit(work, archive, workers)
+        ratio = f"{whole[1] / whole[workers]:.2f} times one worker"
+        show(f"Audit of 12 studies, {workers} worker(s)", whole[workers], megabytes, ratio)
+        further[workers] = whole[workers] - _audit(work, archive / "first", workers)[0]
+        ratio = f"{further[1] / further[workers]:.2f} times one worker"
+        show("  less an audit of 2, for the rate after start-up", further[workers], ratio=ratio)
 
 
 def report(work):
