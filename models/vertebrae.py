@@ -4,7 +4,11 @@ A body position is a height on this spine, in mm above the middle of L3. The spa
 over the 2,067 scans with five lumbar vertebrae in ImFusion's VID data set.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
+
+from models.regions import Values
 
 POSITION_MM = {
     "L5": -72.0,
@@ -47,3 +51,10 @@ def coverage(low_mm: float, high_mm: float) -> tuple[str, str]:
     """
     top, bottom = (NAMES[np.abs(POSITIONS_MM - end).argmin()] for end in (high_mm, low_mm))
     return top, bottom
+
+
+def known_positions_mm(centres: Mapping[str, float], z_mm: Values) -> Values:
+    """The body position at these heights, from the z of some vertebrae. Life size beyond them."""
+    names = sorted(centres, key=centres.__getitem__)
+    shifts_mm = [POSITION_MM[name] - centres[name] for name in names]
+    return z_mm + np.interp(z_mm, [centres[name] for name in names], shifts_mm)

@@ -19,7 +19,7 @@ from models.regions import Labels, Region
 from models.training.brush import Brush
 from models.training.networks import BodyNet
 from models.training.saros import Case
-from models.vertebrae import POSITION_MM, SCALE_SD
+from models.vertebrae import SCALE_SD, known_positions_mm
 
 _SCANS, _SLICES = 10, 6
 # g/cm3 by region. Arms are left out, since they are often outside the scan.
@@ -52,12 +52,7 @@ def trunk_kg(regions: Labels, z_mm: NDArray[np.float64]) -> float:
 
 def subject(case: Case, centres: dict[str, float]) -> Subject:
     regions = case.regions()
-    positions = np.full(len(case.z_mm), np.nan)
-    if centres:
-        names = sorted(centres, key=centres.__getitem__)
-        z, known = [centres[name] for name in names], [POSITION_MM[name] for name in names]
-        inside = np.clip(case.z_mm, z[0], z[-1])
-        positions = np.interp(inside, z, known) + case.z_mm - inside
+    positions = known_positions_mm(centres, case.z_mm) if centres else case.z_mm * np.nan
     return Subject(regions, case.z_mm, positions, case.male, trunk_kg(regions, case.z_mm))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize, stats
 
 from models.builtin.calibration import Calibration
-from models.builtin.domain import LEAST_TRUNK_MM, length_mm, trunk_slices
+from models.builtin.domain import trunk_slices
 from models.builtin.patient import SexFit, View, WeightFit, build, male_logit, view_of
 from models.builtin.survey import Anatomy
 from models.regions import Values
@@ -27,12 +27,11 @@ _UNANSWERED_SEX = 0.05
 
 @dataclass(frozen=True)
 class Weighed:
-    """A patient of known weight. `whole` is False for a few slices, too few for a verdict."""
+    """A patient of known weight."""
 
     patient: str
     kg: float
     build: Values
-    whole: bool
     view: View
 
 
@@ -58,9 +57,8 @@ def weighed(
     real = [(one.patient, one.weight_kg, one.open()) for one in corpus if one.weight_kg]
     found: dict[str, Weighed] = {}
     for patient, kg, scan in [*scans, *real]:
-        if patient not in found and (trunk := trunk_slices(anatomy := read(scan))).any():
-            whole = length_mm(anatomy, trunk) >= LEAST_TRUNK_MM
-            found[patient] = Weighed(patient, kg, build(anatomy), whole, view_of(anatomy))
+        if patient not in found and trunk_slices(anatomy := read(scan)).any():
+            found[patient] = Weighed(patient, kg, build(anatomy), view_of(anatomy))
     return list(found.values())
 
 
@@ -80,7 +78,6 @@ def _weight_fit(patients: Sequence[Weighed], chest_shifts: Values) -> WeightFit:
     """`chest_shifts` is how far each build moves when only the chest is seen."""
     coefficients = _plane(patients)
     errors = np.log(left_out_kg(patients) / [one.kg for one in patients])
-    errors = errors[[one.whole for one in patients]]
     variance = np.square(errors).mean()
     variances = {
         View.ABDOMEN: variance,

@@ -27,7 +27,7 @@ from models.training.tissue_samples import Sampler
 # Steps and peak learning rates.
 _PAINTED, _MIXED = (4000, 4e-3), (4000, 2.5e-3)
 _BODY = (14000, 3e-3)
-_SPINE = (1500, 4e-3)
+_SPINE = (2500, 4e-3)
 _SPINE_MARGIN_MM = 50.0
 
 

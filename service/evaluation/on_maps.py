@@ -18,9 +18,10 @@ from models.training.corpus import Series
 from models.training.observations import Observation
 from models.training.painted import painted_scan
 from models.training.saros import Case
-from models.vertebrae import NAMES
+from models.vertebrae import NAMES, coverage, known_positions_mm
 
 _TEST = "SAROS test split, painted"
+_NEAR_A_CENTRE_MM = 45.0
 # Mean adult heights in the United States, where both check-only cohorts are from.
 _HEIGHT_M = {True: 1.754, False: 1.613}
 
@@ -32,11 +33,12 @@ def _weight(cohort: str, case: str, kg: float, estimate: Estimate) -> Observatio
 def coverage_ends(
     centres: Mapping[str, float], anatomy: Anatomy, estimate: Estimate, cohort: str, case: str
 ) -> Iterator[Observation]:
-    """How many vertebrae each end is off by, for the ends that lie beside a labelled centre."""
+    """How many vertebrae each end is off by, for the ends that lie near a labelled centre."""
     said = str(estimate.value).split("-") if estimate.value else [None, None]
-    for end, z_mm, name in zip(("top", "bottom"), anatomy.z_mm[[-1, 0]], said, strict=True):
-        truth = min(centres, key=lambda one: abs(centres[one] - z_mm))
-        if abs(centres[truth] - z_mm) < 16:
+    ends_mm = anatomy.z_mm[[-1, 0]]
+    truths = coverage(*known_positions_mm(centres, ends_mm[::-1]))
+    for end, z_mm, name, truth in zip(("top", "bottom"), ends_mm, said, truths, strict=True):
+        if min(abs(one - z_mm) for one in centres.values()) < _NEAR_A_CENTRE_MM:
             off = float(NAMES.index(name) - NAMES.index(truth)) if name else None
             yield Observation(f"coverage {end} offset, levels", cohort, case, 0.0, off)
 
