@@ -164,7 +164,7 @@ def _stored(path: Path) -> tuple[list[Image], list[int]]:
     )
 
 
-def _read(shape: Sequence[int], path: Path) -> _Fold:
+def _read(path: Path, shape: Sequence[int]) -> _Fold:
     (kernel, bias, *arrays, matrix, offset), (stride, *strides) = _stored(path)
     rest = zip(arrays[::2], arrays[1::2], strides, strict=True)
 
@@ -200,4 +200,5 @@ def folds(paths: Sequence[Path], shape: Sequence[int]) -> list[Callable[[Image],
             x = convolve(two, convolve(one, x), shortcut)
         return np.asarray(x.mean(axis=0, keepdims=True) @ matrix + offset)
 
-    return [partial(run, fold) for fold in side_by_side(partial(_read, shape), paths)]
+    # Not side by side: OpenVINO deadlocks if two threads at once ask it for their first array.
+    return [partial(run, _read(path, shape)) for path in paths]
