@@ -51,7 +51,7 @@ def _curve(z_mm: float, values: dict[float, float]) -> float:
 def _frame(z_mm: float) -> _Frame:
     width = _curve(z_mm, {-130: 176, -60: 170, 0: 165, 100: 166, 240: 172})
     depth = _curve(z_mm, {-130: 112, -40: 119, 60: 123, 160: 124, 240: 119})
-    fat = _curve(z_mm, {-130: 24, -30: 23, 60: 14, 240: 11})
+    fat = _curve(z_mm, {-130: 17, -30: 18, 60: 11, 240: 8})
     wall = _curve(z_mm, {-130: 46, -70: 26, -30: 18, 60: 15, 160: 17, 240: 28})
     return _Frame(
         z_mm,
