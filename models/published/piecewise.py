@@ -23,6 +23,11 @@ from models.regions import Image
 from models.runtime import Network, openvino  # type: ignore[attr-defined]
 from models.threads import side_by_side
 
+# How many planes of the first layer a thread makes in a row.
+_RUN = 6
+# Of one layer, after Winograd's transform. Five folds keep theirs in memory.
+_MOST_WEIGHT_BYTES = 2**24
+
 
 class _Kernel(Network):
     """A graph of several inputs, which it reads in place."""
@@ -49,6 +54,11 @@ def _floats(*shape: int) -> Any:
     return ops.parameter(list(shape), np.float32)
 
 
+def _pixels(shape: Sequence[int], channels: int) -> Image:
+    """[pixel, channel], with a spare last row that takes what tiles write outside the image."""
+    return np.empty((math.prod(shape) + 1, channels), np.float32)
+
+
 def _pooled_shape(shape: Sequence[int], stride: int) -> list[int]:
     return [-(-size // (2 * stride)) for size in shape]
 
@@ -72,7 +82,8 @@ class _Stem:
 
     def __init__(self, shape: Sequence[int], filters: int, taps: int, stride: int) -> None:
         self._taps, self._stride = taps, stride
-        self._result = np.empty((*_pooled_shape(shape, stride), filters), np.float32)
+        self._shape = _pooled_shape(shape, stride)
+        self._result = _pixels(self._shape, filters)
 
     def _occupied(self, volume: Image) -> Iterator[slice]:
         """Along each axis, the outputs that may see more than zeros, and so more than the bias."""
@@ -88,31 +99,39 @@ class _Stem:
         taps, stride, step = self._taps, self._stride, 2 * self._stride
         box = list(self._occupied(volume))
         part = volume[*(slice(one.start * step, one.stop * step) for one in box)]
-        padded = np.pad(part, [(taps // 2, taps // 2 + stride), (0, 0), (0, 0)])
         pooled = _pooled_planes(*part.shape[1:], len(bias), taps, stride)
-
-        def two_planes(start: int) -> Image:
-            planes = np.array([padded[at : at + taps] for at in (start, start + stride)])
-            pair = pooled.run(planes, kernel, bias)
-            return pair if start + stride < len(part) else pair[:1]
-
+        blank = np.zeros(part.shape[1:], np.float32)
         self._result[:] = np.maximum(bias, 0)
-        pairs = side_by_side(two_planes, range(0, len(part), step))
-        before = np.float32(0)
-        for plane, pair in zip(self._result[*box], pairs, strict=True):
-            np.maximum(np.maximum(pair[0], pair[-1]), before, out=plane)
-            before = pair[-1]
-        return self._result.reshape(-1, len(bias))
+        planes = self._result[:-1].reshape(*self._shape, -1)[*box]
+
+        def around(centre: int) -> list[Image]:
+            near = range(centre - taps // 2, centre + taps // 2 + 1)
+            return [part[at] if 0 <= at < len(part) else blank for at in near]
+
+        def fill(start: int) -> Image:
+            """Pool across a run of planes. Its last plane counts in the next run too."""
+            before = np.zeros_like(planes[0])
+            for at in range(len(planes))[start : start + _RUN]:
+                centres = at * step, at * step + stride
+                pair = pooled.run(np.array(list(map(around, centres))), kernel, bias)
+                second = pair[1 if centres[1] < len(part) else 0]
+                np.maximum(np.maximum(pair[0], second), before, out=planes[at])
+                before = second
+            return before
+
+        lasts = list(side_by_side(fill, range(0, len(planes), _RUN)))
+        for first, before in zip(planes[_RUN::_RUN], lasts, strict=False):
+            np.maximum(first, before, out=first)
+        return self._result
 
 
 class _Layer:
-    """A convolution with its bias, on [pixel, channel]. It may add a shortcut, and rectify."""
+    """A convolution with its bias, on [pixel, channel]. It may rectify, and add to a shortcut."""
 
     def __init__(self, plan: Convolution, weights: tuple[int, ...], adds: bool, relu: bool) -> None:
         self._pieces = plan.pieces()
         filters = plan.filters
-        # The spare row takes what tiles write outside the image.
-        self._result = np.empty((math.prod(plan.tiling.result_shape) + 1, filters), np.float32)
+        self._result = None if adds else _pixels(plan.tiling.result_shape, filters)
         sources, targets = (ops.parameter(list(one.shape), np.int32) for one in self._pieces[0])
         # Large inputs get an open size, or each request would allocate and clear them.
         x, matrices = _floats(-1, plan.channels), _floats(-1, *weights[1:])
@@ -124,11 +143,15 @@ class _Layer:
         self._kernel = _Kernel(ops.relu(y) if relu else y, *inputs)
 
     def __call__(self, weights: Image, bias: Image, *images: Image) -> Image:
+        """`images` are the input and any shortcut, which is then overwritten with the result."""
+        result = images[-1] if self._result is None else self._result
+        inputs = [weights, bias, *(one[:-1] for one in images)]
+
         def fill(piece: tuple[NDArray[np.int32], ...]) -> None:
-            self._result[piece[1].ravel()] = self._kernel.run(*piece, weights, bias, *images)
+            result[piece[1].ravel()] = self._kernel.run(*piece, *inputs)
 
         list(side_by_side(fill, self._pieces))
-        return self._result[:-1]
+        return result
 
 
 @dataclass(frozen=True)
@@ -169,7 +192,7 @@ def _read(path: Path, shape: Sequence[int]) -> _Fold:
     rest = zip(arrays[::2], arrays[1::2], strides, strict=True)
 
     def step(grid: tuple[int, ...], kernel: Image, bias: Image, stride: int) -> _Step:
-        plan = Convolution.planned(grid, kernel, stride)
+        plan = Convolution.planned(grid, kernel, stride, _MOST_WEIGHT_BYTES)
         return _Step(plan, plan.weights(kernel), bias.copy())
 
     blocks, before = [], (1, *_pooled_shape(shape, stride))
@@ -198,7 +221,6 @@ def folds(paths: Sequence[Path], shape: Sequence[int]) -> list[Callable[[Image],
         for one, two, *halving in fold.blocks:
             shortcut = convolve(halving[0], x, relu=False) if halving else x
             x = convolve(two, convolve(one, x), shortcut)
-        return np.asarray(x.mean(axis=0, keepdims=True) @ matrix + offset)
+        return np.asarray(x[:-1].mean(axis=0, keepdims=True) @ matrix + offset)
 
-    # Not side by side: OpenVINO deadlocks if two threads at once ask it for their first array.
     return [partial(run, _read(path, shape)) for path in paths]

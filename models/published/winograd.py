@@ -67,7 +67,13 @@ class Convolution:
     filters: int
 
     @classmethod
-    def planned(cls, shape: tuple[int, ...], kernel: Image, stride: int) -> "Convolution":
+    def planned(
+        cls,
+        shape: tuple[int, ...],
+        kernel: Image,
+        stride: int,
+        most_bytes: int = _MOST_WEIGHT_BYTES,
+    ) -> "Convolution":
         """With the largest tile that pays. `shape` is the input's [sample, *axes]."""
         filters, channels, *taps = kernel.shape
         plain = Tiling(shape, taps[0], stride, tile=1)
@@ -75,7 +81,7 @@ class Convolution:
             for tile in (4, 3):
                 tiling, points = replace(plain, tile=tile), (tile + 2) ** plain.axes
                 # Larger weights only pay if many tiles share them.
-                if tiling.count >= points and points * channels * filters * 4 <= _MOST_WEIGHT_BYTES:
+                if tiling.count >= points and points * channels * filters * 4 <= most_bytes:
                     return cls(tiling, channels, filters)
         return cls(plain, channels, filters)
 

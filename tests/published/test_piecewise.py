@@ -51,6 +51,7 @@ def test_a_layer_in_pieces_is_the_whole_convolution(shape, stride, tile):
     assert len(plan.pieces()) > 1
     weights = plan.weights(kernel.numpy())
     layer = piecewise._Layer(plan, weights.shape, adds=True, relu=True)
-    shortcut = expected[::-1].copy()
-    found = layer(weights, bias.numpy(), image.flatten(1).T.contiguous().numpy(), shortcut)
-    assert np.abs(found - np.maximum(expected + shortcut, 0)).max() < 1e-3
+    spare = ((0, 1), (0, 0))
+    pixels, shortcut = (np.pad(one, spare).copy() for one in (image.flatten(1).T, expected[::-1]))
+    found = layer(weights, bias.numpy(), pixels, shortcut)[:-1]
+    assert np.abs(found - np.maximum(expected + expected[::-1], 0)).max() < 1e-3
