@@ -2,12 +2,13 @@
 
 A layer is compiled once, for one piece, and takes its weights as an input. So the folds share the
 compiled layers and their memory, each core works on a piece that fits its cache, and the padding
-around a scan can be left out of the first layer, which is the dearest. A layer keeps the
-array that it returns, and overwrites it in its next call.
+around a scan can be left out of the first layer, which is the dearest. A layer keeps the array
+that it returns, and overwrites it in its next call.
 """
 
 import math
 import queue
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
@@ -110,7 +111,7 @@ class _Stem:
 
         def fill(start: int) -> Image:
             """Pool across a run of planes. Its last plane counts in the next run too."""
-            before = np.zeros_like(planes[0])
+            before: Image = np.zeros_like(planes[0])
             for at in range(len(planes))[start : start + _RUN]:
                 centres = at * step, at * step + stride
                 pair = pooled.run(np.array(list(map(around, centres))), kernel, bias)
@@ -175,12 +176,11 @@ class _Fold:
 
 def _stored(path: Path) -> tuple[list[Image], list[int]]:
     """The arrays in the order that `resnet.trace` wrote them, and each convolution's stride."""
-    nodes = [
-        one
-        for one in openvino.Core().read_model(path).get_ordered_ops()
-        if one.get_friendly_name().startswith("habitus/")
-    ]
-    nodes.sort(key=lambda one: int(one.get_friendly_name().split("/")[2]))
+    named = {
+        one.get_friendly_name(): one for one in openvino.Core().read_model(path).get_ordered_ops()
+    }
+    ours = (name for name in named if name.startswith("habitus/"))
+    nodes = [named[name] for name in sorted(ours, key=lambda one: (int(one.split("/")[2]), one))]
     return (
         [one.get_data() for one in nodes if one.get_type_name() == "Constant"],
         [one.get_strides()[0] for one in nodes if one.get_type_name() == "Convolution"],
@@ -208,8 +208,8 @@ def _read(path: Path, shape: Sequence[int]) -> _Fold:
 
 
 def folds(paths: Sequence[Path], shape: Sequence[int]) -> list[Callable[[Image], Image]]:
-    """Each maps [1, 1, *shape] to [1, output], as its ONNX file does. They must take turns."""
-    stem, layer = cache(partial(_Stem, shape)), cache(_Layer)
+    """Each maps [1, 1, *shape] to [1, output], as its ONNX file does. Calls take turns."""
+    stem, layer, turn = cache(partial(_Stem, shape)), cache(_Layer), threading.Lock()
 
     def convolve(step: _Step, *images: Image, relu: bool = True) -> Image:
         compiled = layer(step.plan, step.weights.shape, adds=len(images) == 2, relu=relu)
@@ -217,10 +217,11 @@ def folds(paths: Sequence[Path], shape: Sequence[int]) -> list[Callable[[Image],
 
     def run(fold: _Fold, batch: Image) -> Image:
         (kernel, bias), (matrix, offset) = fold.stem, fold.head
-        x = stem(len(kernel), kernel.shape[-1], fold.stride)(batch[0, 0], kernel, bias)
-        for one, two, *halving in fold.blocks:
-            shortcut = convolve(halving[0], x, relu=False) if halving else x
-            x = convolve(two, convolve(one, x), shortcut)
-        return np.asarray(x[:-1].mean(axis=0, keepdims=True) @ matrix + offset)
+        with turn:
+            x = stem(len(kernel), kernel.shape[-1], fold.stride)(batch[0, 0], kernel, bias)
+            for one, two, *halving in fold.blocks:
+                shortcut = convolve(halving[0], x, relu=False) if halving else x
+                x = convolve(two, convolve(one, x), shortcut)
+            return np.asarray(x[:-1].mean(axis=0, keepdims=True) @ matrix + offset)
 
     return [partial(run, _read(path, shape)) for path in paths]
