@@ -52,7 +52,7 @@ class Stack:
 
     @property
     def image_type(self) -> tuple[str, ...]:
-        """That of the middle frame, since a series may open with an image of another kind."""
+        """That of the middle frame, as a stack may begin or end with images of another kind."""
         return image_type(self.frames[len(self.frames) // 2].attributes)
 
     def affine(self) -> NDArray[np.float64]:

@@ -40,11 +40,12 @@ def test_a_long_sharp_series_beats_a_few_soft_slices_and_a_gap_counts_against(tm
     assert [stack.number for stack in selection.eligible] == [2, 1, 3, 0]
 
 
-@pytest.mark.parametrize("derived", [0, 1])
+@pytest.mark.parametrize("derived", [0, 3])
 def test_the_middle_image_says_whether_a_series_is_derived(tmp_path, derived):
-    series = scan([0, 5, 10])
+    series = scan(np.arange(7) * 5)
     series[derived].ImageType = ["DERIVED", "SECONDARY", "AXIAL"]
     (stack,) = selection_of(series, tmp_path).eligible
+    assert len(stack.frames) == 7
     assert is_derived(stack) == bool(derived)
 
 
