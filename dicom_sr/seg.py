@@ -173,8 +173,13 @@ def _write_frames(
     order: Sequence[int],
 ) -> None:
     """By tissue, then in `order`. Empty frames are left out, unless all are empty."""
+    masks = {
+        (tissue, index): np.packbits(labels[index] == tissue, bitorder="little")
+        for index in order
+        for tissue in map(int, Tissue)
+    }
     every = [(int(tissue), index) for tissue in Tissue for index in order]
-    kept = [(tissue, index) for tissue, index in every if (labels[index] == tissue).any()] or every
+    kept = [key for key in every if masks[key].any()] or every
     used = {index for _, index in kept}
     planes = {index: plane for plane, index in enumerate((i for i in order if i in used), 1)}
     derivations = [_derivation(frame) for frame in frames]
@@ -192,15 +197,17 @@ def _write_frames(
     packed.put(seg, _PER_FRAME, items)
     seg.NumberOfFrames = len(kept)
     seg.Rows, seg.Columns = labels.shape[1:]
-    # Frames follow each other without padding, and eight of any size fill whole bytes.
-    bits = b"".join(
-        np.packbits(
-            [labels[index] == tissue for tissue, index in kept[start : start + 8]],
-            bitorder="little",
-        ).tobytes()
-        for start in range(0, len(kept), 8)
-    )
+    bits = _without_padding([masks[key] for key in kept], labels[0].size)
     seg.add_new("PixelData", "OB", bits + bytes(len(bits) % 2))
+
+
+def _without_padding(masks: Sequence[NDArray[np.uint8]], pixels: int) -> bytes:
+    """Frames follow each other bit by bit, and eight of any size fill whole bytes."""
+    if pixels % 8:
+        eights = (np.array(masks[start : start + 8]) for start in range(0, len(masks), 8))
+        unpacked = (np.unpackbits(one, 1, pixels, "little") for one in eights)
+        masks = [np.packbits(one, bitorder="little") for one in unpacked]
+    return b"".join(mask.data for mask in masks)
 
 
 def _group(macro: str, keyword: str, *values: str | int) -> bytes:

@@ -72,6 +72,9 @@ class Workers(Executor):
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Let running tasks finish and end the processes. This always waits."""
         self._threads.shutdown(cancel_futures=cancel_futures)
+        # All are told first, since each pool takes up to a tenth of a second to notice.
+        for worker in self._workers:
+            worker.end()
         for worker in self._workers:
             worker.stop()
 
@@ -115,12 +118,17 @@ class _Worker:
             self.stop()
             raise
 
-    def stop(self) -> None:
+    def end(self) -> None:
+        """As `stop`, without waiting."""
         if self._pool is not None:
             self._pool.stop()  # type: ignore[no-untyped-call]
             if self._process is not None:
                 with suppress(psutil.NoSuchProcess):
                     self._process.kill()
+
+    def stop(self) -> None:
+        self.end()
+        if self._pool is not None:
             self._pool.join()
         self._pool = self._process = None
 

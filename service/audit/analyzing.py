@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-from dicom_sr import Status
+from dicom_sr.results import Status
 from service.audit.context import Context
 from service.audit.finding import ping
 from service.audit.listing import Listing

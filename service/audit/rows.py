@@ -5,7 +5,8 @@ from dataclasses import asdict, fields
 from datetime import date
 from typing import Any, get_args, get_type_hints
 
-from dicom_sr import CHECKS, BodySize, RangeMeasures, SeriesResult, SliceMeasures, Status
+from dicom_sr.checks import CHECKS
+from dicom_sr.results import BodySize, RangeMeasures, SeriesResult, SliceMeasures, Status
 from service.audit.extent import Extent
 from service.audit.sources.tree import FOLDER
 from service.audit.studies import Facts, count_of, day_of

@@ -10,7 +10,7 @@ from pathlib import Path
 import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
-from dicom_sr import MuscularFat
+from dicom_sr.results import MuscularFat
 from service.audit.rows import COLUMNS, Row
 from service.node import files
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dicom_sr import Status
+from dicom_sr.results import Status
 from service.analysis.settings import AnalysisSettings
 from service.audit import filters
 from service.audit.analysis import Analyze

@@ -4,7 +4,8 @@ import math
 import random
 from collections import Counter, defaultdict
 
-from dicom_sr import CHECKS, Verdict
+from dicom_sr.checks import CHECKS
+from dicom_sr.results import Verdict
 from service.audit.report.case import Case, Finding
 
 MOST_POINTS = 2000

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dicom_sr import CHECKS, Status, Verdict
+from dicom_sr.checks import CHECKS
+from dicom_sr.results import Status, Verdict
 from service.audit.rows import Row, check_column
 from service.audit.store import patient_of
 

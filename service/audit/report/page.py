@@ -9,8 +9,9 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from dicom_sr import CHECKS, DISCLAIMER, Verdict
-from dicom_sr.wording import format_value
+from dicom_sr.checks import CHECKS
+from dicom_sr.results import Verdict
+from dicom_sr.wording import DISCLAIMER, format_value
 from service.audit.finding import SearchReport
 from service.audit.options import Audit
 from service.audit.report import agreement, cohort, jumps, plots, rates

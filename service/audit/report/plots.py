@@ -13,11 +13,13 @@ from typing import Any, cast
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter, PercentFormatter
 
-from dicom_sr import CHECKS, Verdict
+from dicom_sr.checks import CHECKS
+from dicom_sr.results import Verdict
 from service.audit.report.agreement import Agreement
 from service.audit.report.cohort import MEASURES, Spread
 from service.audit.report.jumps import month_number
@@ -64,13 +66,15 @@ def style() -> Iterator[None]:
 def _panels(count: int, row_inches: float, columns: int = _COLUMNS) -> tuple[Figure, list[Axes]]:
     columns = min(columns, count)
     rows = math.ceil(count / columns)
-    figure = Figure(figsize=(_WIDTH_INCHES, rows * row_inches), layout="constrained")
+    figure = Figure(figsize=(_WIDTH_INCHES, rows * row_inches), dpi=72, layout="constrained")
     return figure, [figure.add_subplot(rows, columns, at + 1) for at in range(count)]
 
 
 def _url(figure: Figure) -> str:
     svg = io.StringIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    # `savefig` would draw everything twice, the first time only to lay it out.
+    canvas: Any = FigureCanvasSVG(figure)
+    canvas.print_svg(svg, metadata={"Date": None, "Creator": None})
     text = re.sub(r"'DejaVu Sans'[^;\"]*", "system-ui, sans-serif", svg.getvalue())
     return "data:image/svg+xml;base64," + base64.b64encode(text.encode()).decode()
 

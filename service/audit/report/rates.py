@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from dicom_sr import CHECKS, Verdict
+from dicom_sr.checks import CHECKS
+from dicom_sr.results import Verdict
 from service.audit.report.case import Case
 
 # A study that has any of the fields flagged.

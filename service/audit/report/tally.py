@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from dicom_sr import Status
+from dicom_sr.results import Status
 from service.audit.report.agreement import Agreement
 from service.audit.report.case import case_of
 from service.audit.report.cohort import Cohort
