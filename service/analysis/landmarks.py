@@ -16,6 +16,8 @@ MEASURED_LEVELS = ("T12", "L3", "L4")
 _LEAST_CLARITY = 0.5
 _LEAST_CONFIDENCE, _SURE = 0.9, 0.96
 _FARTHEST_SLICE_MM = 5.5
+# Nearer to the first or last slice, the true centre may lie beyond it.
+_NEAREST_END_MM = 4.0
 # The body position alone is rarely wrong by more than a vertebra.
 _POSITION_SLACK_MM = 35.0
 
@@ -42,6 +44,8 @@ def _why_absent(name: str, levels: Levels, volume: Volume, expected_mm: float) -
     z_mm = levels.z_mm.get(name, expected_mm)
     if not volume.z_mm[0] <= z_mm <= volume.z_mm[-1]:
         return f"{name} is not in the scan"
+    if name in levels.z_mm and np.abs(volume.z_mm[[0, -1]] - z_mm).min() < _NEAREST_END_MM:
+        return f"{name} is cut by the end of the scan"
     if np.abs(volume.z_mm - z_mm).min() > _FARTHEST_SLICE_MM:
         return f"{name} falls in a gap between slices"
     if name not in levels.z_mm and (levels.doubt or levels.confidence >= _LEAST_CONFIDENCE):

@@ -84,6 +84,13 @@ def test_a_scan_that_ends_above_l3_gets_none(images, tmp_path, lowest):
     assert result_of(part, tmp_path).series[0].composition.l3 is None
 
 
+def test_l3_in_the_last_slice_is_not_measured(images, true, tmp_path):
+    part = [one for one in images if one.ImagePositionPatient[2] > true.composition.l3.z_mm - 1]
+    found = result_of(part, tmp_path).series[0].composition
+    assert found.l3 is None
+    assert "L3 is cut by the end" in found.reason or "L3 is not in the scan" in found.reason
+
+
 def test_a_child_by_age_is_neither_judged_nor_measured(images, tmp_path):
     found = result_of(images[::4], tmp_path, PatientAge="015Y", PatientWeight=231).series[0]
     assert (found.checks["weight"].verdict, found.composition.l3) == ("not_assessed", None)
