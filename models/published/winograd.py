@@ -25,7 +25,7 @@ _FINITE_POINTS = (0, 1, -1, 2, -2)
 _LEAST_CHANNELS = 64
 # The weights grow with the points, and stay in memory.
 _MOST_WEIGHT_BYTES = 40 * 2**20
-_PIECE_BYTES = 2**21
+_PIECE_BYTES = 2**22
 # A rewritten graph has nodes for each piece, and many are slow to compile.
 _MOST_PIECES = 24
 
@@ -78,10 +78,10 @@ class Convolution:
         filters, channels, *taps = kernel.shape
         plain = Tiling(shape, taps[0], stride, tile=1)
         if stride == 1 and set(taps) == {_TAPS} and channels >= _LEAST_CHANNELS:
-            for tile in (4, 3):
+            for tile in (4, 3, 2):
                 tiling, points = replace(plain, tile=tile), (tile + 2) ** plain.axes
                 # Larger weights only pay if many tiles share them.
-                if tiling.count >= points and points * channels * filters * 4 <= most_bytes:
+                if tiling.count > points and points * channels * filters * 4 <= most_bytes:
                     return cls(tiling, channels, filters)
         return cls(plain, channels, filters)
 
