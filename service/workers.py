@@ -29,7 +29,7 @@ T = TypeVar("T")
 _START_SECONDS = 600.0
 _WATCH_SECONDS = 0.05
 _PR_SET_PDEATHSIG = 1
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 class WorkerError(HabitusError):
@@ -186,15 +186,17 @@ def _without_foreign_text(task: Callable[[], T]) -> T:
 def _prepare_process(beats: ctypes.c_uint64) -> None:
     heartbeat.count_in(beats)
     configure_logging("warning")
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
     if sys.platform == "linux":
         # The kernel also ends a process that is stuck in native code, where no thread can run.
         libc = ctypes.CDLL(None)
         libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         if hasattr(libc, "mallopt"):
-            # Left alone, glibc hands freed slices back to the kernel, which must clear them again.
-            libc.mallopt(_M_MMAP_THRESHOLD, 8 * 2**20)
+            # Left alone, glibc gives each thread a heap, and their sum creeps up from study to
+            # study. It also hands freed slices back to the kernel, which must clear them again.
+            libc.mallopt(_M_ARENA_MAX, 1)
+            libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
             libc.mallopt(_M_TRIM_THRESHOLD, 128 * 2**20)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
 def _exit_with_parent() -> None:
