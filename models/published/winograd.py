@@ -25,7 +25,7 @@ _FINITE_POINTS = (0, 1, -1, 2, -2)
 _LEAST_CHANNELS = 64
 # The weights grow with the points, and stay in memory.
 _MOST_WEIGHT_BYTES = 40 * 2**20
-_PIECE_BYTES = 2**22
+_PIECE_BYTES = 3 * 2**20
 # A rewritten graph has nodes for each piece, and many are slow to compile.
 _MOST_PIECES = 24
 
@@ -101,7 +101,7 @@ class Convolution:
         """As `Tiling.pieces`, each small enough for the cache but worth reading the weights for."""
         window = (self.tiling.tile + self.tiling.taps - 1) ** self.tiling.axes
         fitting = _PIECE_BYTES // (4 * window * self.channels)
-        return self.tiling.pieces(max(fitting, self.filters // 2, least_tiles))
+        return self.tiling.pieces(max(fitting, self.filters // 4, least_tiles))
 
     def of_piece(self, pixels: Any, sources: Any, weights: Any) -> Any:
         """The graph for one piece. Its rows are the piece's outputs, flattened.

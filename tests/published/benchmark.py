@@ -100,9 +100,11 @@ def theirs(work, kind):
 
         with timed(figures, "load"):
             predictor = references.predictor(work / kind)
-        with timed(figures, "run"):
-            hu = np.load(work / "slice.npy")
-            return figures, references.masks(predictor, hu, (5.0, PIXEL_MM, PIXEL_MM))[0]
+        for name in ("run", "again"):
+            with timed(figures, name):
+                hu = np.load(work / "slice.npy")
+                [found] = references.masks(predictor, hu, (5.0, PIXEL_MM, PIXEL_MM))
+        return figures, found
     import monai.networks.nets  # noqa: F401  (so that importing it is not timed)
     import nibabel as nib
     from totalsegmentator.cnn import predict_all_body_stats_with_cnn
@@ -162,6 +164,7 @@ def speed(work, kind):
             "share_of_memory": round(fast["peak_mb"] / slow["peak_mb"], 2),
         }
         if kind == "tissue":
+            report[name]["times_as_fast_again"] = round(slow["again_s"] / fast["again_s"], 2)
             report[name]["agreement"] = float(np.mean(expected == found))
         else:
             report[name]["largest_difference"] = float(np.abs(np.subtract(expected, found)).max())
