@@ -8,6 +8,7 @@ from models.estimates import UNSURE, Estimate
 from models.regions import Image
 from models.runtime import Network
 from models.scan import Scan
+from models.threads import side_by_side
 
 _PATCH = 32
 _WINDOW = np.outer(*[np.hanning(_PATCH + 2)[1:-1]] * 2).astype(np.float32)
@@ -57,7 +58,7 @@ def features(hu: Image, spacing_mm: float) -> Image | None:
 
 def sampled_slices(scan: Scan, count: int = _SLICES) -> list[Image]:
     wanted = (np.arange(count) + 0.5) * len(scan.z_mm) / count
-    return [scan.native(index) for index in sorted(set(wanted.astype(int).tolist()))]
+    return list(side_by_side(scan.native, sorted(set(wanted.astype(int).tolist()))))
 
 
 def unsuitable(scan: Scan) -> str | None:
@@ -79,7 +80,7 @@ def decide(sharp_logit: float) -> Estimate:
 
 def scan_features(scan: Scan) -> Image:
     """One row for each sampled slice that has enough tissue."""
-    rows = (features(hu, scan.spacing_mm[0]) for hu in sampled_slices(scan))
+    rows = side_by_side(lambda hu: features(hu, scan.spacing_mm[0]), sampled_slices(scan))
     return np.array([row for row in rows if row is not None], np.float32)
 
 

@@ -16,8 +16,8 @@ from models.regions import Mask, Values
 from models.runtime import Network
 from models.vertebrae import LAST_RIB, NAMES, POSITION_MM, POSITIONS_MM
 
-# From below L4 to T8: all that bears on T12, L3 and L4.
-SPAN_MM = (-75.0, 215.0)
+# From below L5 to T8: all that bears on T12, L3 and L4.
+SPAN_MM = (-95.0, 215.0)
 _PITCH_SD = 0.17
 _POSITION_SD_MM = 11.0
 # How often the last rib that can be seen is on L1, T12 and T11.

@@ -10,10 +10,12 @@ from collections.abc import Iterator
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from models.builtin.survey import Survey
 from models.regions import Image, Labels, Mask, TissueLabel, Values, tissues
 from models.scan import Scan
+from models.threads import side_by_side
 
 _CUBE_MM = 10.0
 _SLABS = 5
@@ -59,9 +61,13 @@ def noise_hu(scan: Scan, survey: Survey, slices: Mask) -> float | None:
     """The score, or None where fewer than two tissues have room for the cubes."""
     usable = np.flatnonzero(slices)
     found: defaultdict[TissueLabel, list[float]] = defaultdict(list)
-    for part in np.array_split(usable, min(_SLABS, len(usable))):
+
+    def middle_of(part: NDArray[np.intp]) -> list[tuple[TissueLabel, Values]]:
         at = part[len(part) // 2]
-        for tissue, values in _slab_noise(scan, survey.indices[at], survey.regions[at]):
+        return list(_slab_noise(scan, survey.indices[at], survey.regions[at]))
+
+    for slab in side_by_side(middle_of, np.array_split(usable, min(_SLABS, len(usable)))):
+        for tissue, values in slab:
             found[tissue].extend(values)
     scores = [np.percentile(values, 75) for values in found.values() if len(values) >= _LEAST_CUBES]
     return float(np.median(scores)) if len(scores) >= 2 else None

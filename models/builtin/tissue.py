@@ -6,6 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from models.builtin.bowel import stool
 from models.regions import AIR_HU, Image, Labels, Mask, Region
 from models.runtime import Network
 
@@ -19,7 +20,8 @@ class Segmented:
     """One slice on the network's grid.
 
     `margins` holds, for each region that has a tissue, how far its logit leads all other regions'.
-    Unlike labels it can be interpolated, so the edges stay smooth on the scan's finer grid.
+    Unlike labels it can be interpolated, so the edges stay smooth on the scan's finer grid. No
+    region leads in arms or stool.
     """
 
     regions: Labels
@@ -87,7 +89,7 @@ class TissueModel:
 
         rest = np.maximum(logits[0], logits[_MEASURED[-1] + 1 : Region.ARM].max(axis=0))
         lead = logits[_MEASURED[0] : _MEASURED[-1] + 1] - rest
-        np.copyto(lead, -10, where=strays | (inner == Region.ARM))
+        np.copyto(lead, -10, where=strays | (inner == Region.ARM) | stool(inner, hu[box]))
         regions = np.zeros(hu.shape, np.uint8)
         margins = np.full((len(_MEASURED), *hu.shape), -10, np.float32)
         regions[box], margins[:, *box] = inner, lead

@@ -18,6 +18,8 @@ _LEAST_CONFIDENCE, _SURE = 0.9, 0.96
 _FARTHEST_SLICE_MM = 5.5
 # Nearer to the first or last slice, the true centre may lie beyond it.
 _NEAREST_END_MM = 4.0
+# An end slice further out than this would make thick slices give larger volumes than thin ones.
+_FARTHEST_BEYOND_MM = 1.5
 # The body position alone is rarely wrong by more than a vertebra.
 _POSITION_SLACK_MM = 35.0
 
@@ -57,6 +59,11 @@ def _why_absent(name: str, levels: Levels, volume: Volume, expected_mm: float) -
     return None
 
 
+def _slice_of(name: str, z_mm: float, volume: Volume) -> int:
+    index, outwards = nearest(volume.z_mm, z_mm), {"T12": 1, "L4": -1}.get(name, 0)
+    return index - outwards * int((volume.z_mm[index] - z_mm) * outwards > _FARTHEST_BEYOND_MM)
+
+
 def find_landmarks(volume: Volume, anatomy: Anatomy, models: BuiltinModels) -> Landmarks:
     positions_mm = np.array([POSITION_MM[name] for name in MEASURED_LEVELS])
     expected = dict(zip(MEASURED_LEVELS, anatomy.positions.z_at(positions_mm), strict=True))
@@ -67,12 +74,13 @@ def find_landmarks(volume: Volume, anatomy: Anatomy, models: BuiltinModels) -> L
 
     low_mm, high_mm = (found.get(name, expected[name]) for name in ("L4", "T12"))
     in_view = low_mm <= volume.z_mm[-1] and high_mm >= volume.z_mm[0]
-    span = range(nearest(volume.z_mm, low_mm), nearest(volume.z_mm, high_mm) + 1)
+    indices = {name: _slice_of(name, z_mm, volume) for name, z_mm in found.items()}
+    first, last = (indices.get(end, nearest(volume.z_mm, expected[end])) for end in ("L4", "T12"))
     unsure = found and levels.confidence < _SURE
     return Landmarks(
         z_mm=found,
-        indices={name: nearest(volume.z_mm, z_mm) for name, z_mm in found.items()},
+        indices=indices,
         absent={name: reason for name, reason in reasons.items() if reason},
-        span=span if in_view else range(0),
+        span=range(first, last + 1) if in_view else range(0),
         notes=("The level may be off by one vertebra; check the sagittal view",) if unsure else (),
     )
