@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
 
 from models.builtin.bundle import BuiltinModels
 from models.builtin.levels import Levels
 from models.builtin.survey import Anatomy
+from models.regions import Values
 from models.scan import nearest
 from models.vertebrae import POSITION_MM
 from service.imaging.volume import Volume
@@ -18,8 +20,8 @@ _LEAST_CONFIDENCE, _SURE = 0.9, 0.96
 _FARTHEST_SLICE_MM = 5.5
 # Nearer to the first or last slice, the true centre may lie beyond it.
 _NEAREST_END_MM = 4.0
-# An end slice further out than this would make thick slices give larger volumes than thin ones.
-_FARTHEST_BEYOND_MM = 1.5
+# A range includes both of its end slices, so it is one slice longer, but by no more than this.
+_USUAL_SLICE_MM = 3.0
 # The body position alone is rarely wrong by more than a vertebra.
 _POSITION_SLACK_MM = 35.0
 
@@ -59,9 +61,20 @@ def _why_absent(name: str, levels: Levels, volume: Volume, expected_mm: float) -
     return None
 
 
-def _slice_of(name: str, z_mm: float, volume: Volume) -> int:
-    index, outwards = nearest(volume.z_mm, z_mm), {"T12": 1, "L4": -1}.get(name, 0)
-    return index - outwards * int((volume.z_mm[index] - z_mm) * outwards > _FARTHEST_BEYOND_MM)
+def end_slices(z_mm: Values, low_mm: float, high_mm: float) -> tuple[int, int]:
+    """Of the two slices around each centre, the pair whose range is nearest to the true length.
+
+    Rounding each end by itself would make a volume err twice, and grow with the slices' thickness.
+    """
+    length_mm = high_mm - low_mm + min(float(np.median(np.diff(z_mm))), _USUAL_SLICE_MM)
+
+    def misfit(ends: tuple[int, int]) -> float:
+        within = z_mm[ends[0] : ends[1] + 1]
+        moved_mm = abs(within[0] - low_mm) + abs(within[-1] - high_mm)
+        return float(abs(np.gradient(within).sum() - length_mm) + moved_mm / 10)
+
+    first, last = np.searchsorted(z_mm, (low_mm, high_mm)).tolist()
+    return min(product((first - 1, first), (last - 1, last)), key=misfit)
 
 
 def find_landmarks(volume: Volume, anatomy: Anatomy, models: BuiltinModels) -> Landmarks:
@@ -74,7 +87,9 @@ def find_landmarks(volume: Volume, anatomy: Anatomy, models: BuiltinModels) -> L
 
     low_mm, high_mm = (found.get(name, expected[name]) for name in ("L4", "T12"))
     in_view = low_mm <= volume.z_mm[-1] and high_mm >= volume.z_mm[0]
-    indices = {name: _slice_of(name, z_mm, volume) for name, z_mm in found.items()}
+    indices = {name: nearest(volume.z_mm, z_mm) for name, z_mm in found.items()}
+    if {"L4", "T12"} <= found.keys():
+        indices["L4"], indices["T12"] = end_slices(volume.z_mm, low_mm, high_mm)
     first, last = (indices.get(end, nearest(volume.z_mm, expected[end])) for end in ("L4", "T12"))
     unsure = found and levels.confidence < _SURE
     return Landmarks(

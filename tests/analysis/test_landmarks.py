@@ -1,0 +1,15 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from service.analysis.landmarks import end_slices
+
+
+@given(st.sampled_from([0.6, 1.25, 3.0, 5.0, 6.0]), st.floats(10, 30), st.floats(140, 190))
+def test_a_range_is_within_half_a_slice_of_its_true_length(step_mm, low_mm, high_mm):
+    z_mm = np.arange(0, 210, step_mm)
+    first, last = end_slices(z_mm, low_mm, high_mm)
+    assert z_mm[[first, last]] == pytest.approx([low_mm, high_mm], abs=step_mm + 1e-6)
+    true_mm = high_mm - low_mm + min(step_mm, 3)
+    assert (last - first + 1) * step_mm == pytest.approx(true_mm, abs=0.55 * step_mm)
