@@ -43,8 +43,11 @@ class _Kernel(Network):
             request = self._compiled.create_infer_request()
         for at, array in enumerate(arrays):
             request.set_input_tensor(at, openvino.Tensor(array, shared_memory=True))
-        request.start_async()
-        request.wait()
+        if self._streams == 1:
+            request.infer(share_outputs=True)
+        else:
+            request.start_async()
+            request.wait()
         output = np.array(request.get_output_tensor().data)
         self._idle.put(request)
         heartbeat.beat()

@@ -128,7 +128,11 @@ def _in_pieces(plan: Convolution, x: Any, kernel: Image) -> Any:
     x = ops.concat([plan.of_piece(x, ops.constant(one), weights) for one, _ in pieces], 0)
     rows = np.unique([targets for _, targets in pieces], return_index=True)[1]
     x = ops.gather(x, rows[: math.prod(shape)].reshape(shape).astype(np.int32), 0)
-    return ops.transpose(x, np.array([0, axes + 1, *range(1, axes + 1)]))
+    x = ops.transpose(x, np.array([0, axes + 1, *range(1, axes + 1)]))
+    # This changes no value, but makes OpenVINO keep the channels last and drop the transposes.
+    ones, zeros = [1] * axes, [0] * axes
+    identity = np.ones((plan.filters, 1, 1, *ones), np.float32)
+    return ops.group_convolution(x, identity, ones, zeros, zeros, ones)
 
 
 def rewritten(path: Path) -> Any:
