@@ -6,10 +6,10 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from models.published import piecewise, winograd
+from models.published import norms, piecewise, winograd
 from models.published.description import Description
 from models.regions import Image
-from models.runtime import Network
+from models.runtime import Network, openvino  # type: ignore[attr-defined]
 
 Fold = Callable[[Image], Image]
 
@@ -27,6 +27,14 @@ def _run_once(path: Path, batch: Image) -> Image:
     return Network(path)(batch)
 
 
+def _unet(path: Path, fast: bool) -> Network:
+    graph = openvino.Core().read_model(path)
+    norms.steady(graph)
+    if fast:
+        winograd.rewrite(graph)
+    return Network(graph)
+
+
 def load(paths: Sequence[Path], model: Description) -> Sequence[Fold]:
     if model.graph == "int8" and model.kind == "body-stats":
         # Five whole-volume graphs would not fit in memory, so each is compiled when it runs.
@@ -40,4 +48,4 @@ def load(paths: Sequence[Path], model: Description) -> Sequence[Fold]:
     if model.kind == "body-stats":
         return piecewise.folds(paths, model.shape)
     # Winograd's weights are larger, and an ensemble of U-Nets would not fit with them.
-    return [Network(winograd.rewritten(path) if len(paths) == 1 else path) for path in paths]
+    return [_unet(path, fast=len(paths) == 1) for path in paths]

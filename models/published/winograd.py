@@ -8,7 +8,6 @@ through a few at a time, since the transforms are only cheap within the processo
 import math
 from dataclasses import dataclass, replace
 from functools import cache, reduce
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -135,9 +134,8 @@ def _in_pieces(plan: Convolution, x: Any, kernel: Image) -> Any:
     return ops.group_convolution(x, identity, ones, zeros, zeros, ones)
 
 
-def rewritten(path: Path) -> Any:
-    """One of our own graphs, whose shapes are fixed and whose padding keeps the size."""
-    model = openvino.Core().read_model(path)
+def rewrite(model: Any) -> None:
+    """Change one of our own graphs, whose shapes are fixed and whose padding keeps the size."""
     for node in model.get_ordered_ops():
         if node.get_type_name() == "Convolution":
             batch, _, *sizes = node.get_input_shape(0)
@@ -145,4 +143,3 @@ def rewritten(path: Path) -> Any:
             plan = Convolution.planned((batch, *sizes), kernel, max(node.get_strides()))
             if not plan.plain:
                 node.output(0).replace(_in_pieces(plan, node.input_value(0), kernel).output(0))
-    return model

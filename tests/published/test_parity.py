@@ -14,6 +14,7 @@ from models.composition import areas, volumes
 from models.published import engine, store
 from models.published.body_stats import estimates, prepare
 from models.published.cuda import TorchNetwork
+from models.published.graph import INPUT, Graph
 from models.published.import_body_stats import SHAPES, _intensity
 from models.published.imported import Imported
 from models.published.importer import import_model
@@ -154,6 +155,20 @@ def test_vertebra_masks_match_nnunet(axes, data, abdomen, tmp_path, root, record
     record_property("agreement", float(agreement))
     assert agreement >= AGREEMENT
     assert np.mean(model.segment(Slices.of(replace(scan, hu=hu[..., ::-1]))) == theirs) < 0.9
+
+
+def test_a_norm_is_accurate_over_a_full_size_patch(small, root, tmp_path):
+    """Air is one value over much of a patch, so rounding errors in a long sum do not cancel."""
+    patch = np.full((1, 1, 112, 112, 64), -1.7, np.float32)
+    patch[..., :20] = np.random.default_rng(0).normal(size=patch[..., :20].shape)
+    graph, ones = Graph({}), np.ones(16, np.float32)
+    kernel = np.random.default_rng(0).normal(size=(16, 1, 3, 3, 3)).astype(np.float32)
+    x = graph.conv(INPUT, kernel, strides=[1] * 3)
+    x = graph.add("InstanceNormalization", x, ones, 0 * ones, epsilon=1e-5)
+    graph.conv(x, ones.reshape(1, -1, 1, 1, 1), strides=[1] * 3)
+    graph.save(path := tmp_path / "norm.onnx", patch.shape, patch.shape)
+    [fold] = engine.load([path], import_model("vertebrae", small["vertebrae"], root))
+    assert np.abs(fold(patch) - TorchNetwork(path, "cpu")(patch)).max() < 1e-3
 
 
 def test_the_second_papers_example_is_reproduced(data, record_property):
