@@ -64,6 +64,7 @@ _KINDS = (
     ),
     CheckKind("coverage", "Coverage", private("COVERAGE", "Vertebrae in view")),
     CheckKind("noise", "Noise", private("NOISE", "Image noise"), "HU"),
+    CheckKind("kernel_code", "Kernel code", private("KERNEL_CODE", "Kernel sharpness"), "score"),
 )
 
 CHECKS: Mapping[str, CheckKind] = MappingProxyType({kind.name: kind for kind in _KINDS})

@@ -149,5 +149,6 @@ UNITS: Mapping[str, Code] = {
     },
     "years": Code("a", "UCUM", "year"),
     "HU": Code("[hnsf'U]", "UCUM", "Hounsfield unit"),
+    "score": Code("{score}", "UCUM", "score"),
     "ratio": Code("{ratio}", "UCUM", "ratio"),
 }

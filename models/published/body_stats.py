@@ -87,7 +87,6 @@ def _kernel(code: Estimate) -> Estimate:
 
 
 def _estimate(target: Target, scores: Values, evidence: Evidence | None) -> Estimate:
-    scores = scores - (evidence.bias if evidence else 0)
     if target in CLASSES:
         estimate = _class(CLASSES[target], scores, evidence)
     else:
@@ -111,17 +110,17 @@ def check_names(outputs: Sequence[Target]) -> set[str]:
 
 
 def estimates(model: BodyStatsDescription, scores: Scores) -> dict[str, Estimate]:
-    """By check name, and `kernel_code` for the number behind the kernel's class."""
+    """By check name."""
     means = {target: float(folds.mean()) for target, folds in scores.items()}
     view = view_of(means)
     found: dict[str, Estimate] = {}
     for target in scores.keys() - ENDS:
         table = model.errors.get(target, {})
-        found[target.value] = _estimate(
-            target, scores[target], table.get(view, table.get(View.ANY))
-        )
-    if Target.KERNEL in means:
-        found["kernel_code"] = Estimate(means[Target.KERNEL])
+        evidence = table.get(view, table.get(View.ANY))
+        folds = scores[target] - (evidence.bias if evidence else 0)
+        found[target.value] = _estimate(target, folds, evidence)
+        if target is Target.KERNEL:
+            found["kernel_code"] = _number(folds, evidence)
     if set(ENDS) <= means.keys():
         top, bottom = (_vertebra(means[end]) for end in ENDS)
         # The training label is 0 where no vertebra is in view.

@@ -24,7 +24,7 @@ _DIFFERS = "Differs from the images"
 _NO_CLAIM = "The header makes no claim about this"
 
 _FOR_MR = ("weight", "height", "age", "sex", "contrast", "mr_sequence", "coverage", "noise")
-_FOR_CT = tuple(name for name in CHECKS if name != "mr_sequence")
+_FOR_CT = tuple(name for name in CHECKS if name not in ("mr_sequence", "kernel_code"))
 _VALIDATED_VENDORS = (Vendor.SIEMENS, Vendor.GE)
 # Siemens's 50 to 59 count as sharp, but can measure as soft as its 40s.
 _BARELY_SHARP = re.compile(r"\D*5\d")
@@ -59,9 +59,9 @@ def run_checks(
     if seconded := _seconded(imported.get("contrast"), estimates.get("contrast")):
         imported["contrast"] = seconded
     estimates = {**estimates, **imported}
-    found = {
-        name: estimates.get(name, absent) for name in (_FOR_MR if modality == "MR" else _FOR_CT)
-    }
+    # What only an imported model has is left out without one.
+    names = [*(_FOR_MR if modality == "MR" else _FOR_CT), *imported.keys() & {"kernel_code"}]
+    found = {name: estimates.get(name, absent) for name in names}
     if reason := too_young(header):
         found |= {name: Estimate(doubt=reason) for name in estimates.keys() & found}
     claims: dict[str, float | str | None] = {
@@ -89,9 +89,6 @@ def run_checks(
         elif check.estimate is not None and not estimate.doubt:
             check = _judged(name, check, header, derived)
         checks[name] = check
-    if code := imported.get("kernel_code"):
-        reason = f"{checks['kernel'].reason}. The estimated kernel code is {code.value:.1f}"
-        checks["kernel"] = replace(checks["kernel"], reason=reason)
     if modality == "MR":
         # MR intensities are arbitrary, so its noise is relative to the signal.
         checks["noise"] = replace(checks["noise"], unit="score")

@@ -27,6 +27,7 @@ def test_the_checks_are_the_published_ones():
         "mr_sequence",
         "coverage",
         "noise",
+        "kernel_code",
     ]
     assert all(kind.unit in codes.UNITS for kind in CHECKS.values() if kind.numeric)
     assert all(f"| `{name}` |" in PAGE for name in CHECKS)

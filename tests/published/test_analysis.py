@@ -111,7 +111,8 @@ def test_ct_takes_its_checks_and_tissues_from_imports(both, data, root, tmp_path
     }
     assert all(check.estimate is not None for check in series.checks.values())
     assert series.checks["manufacturer"].verdict == series.checks["age"].verdict == "plausible"
-    assert series.checks["kernel"].reason.endswith("kernel code is 31.0")
+    code = series.checks["kernel_code"]
+    assert (code.verdict, code.low, code.estimate, code.high) == ("not_assessed", 18, 31, 44)
     assert (series.body_size.bmi_kg_m2, series.body_size.bsa_m2) == (27.0, 1.96)
     l3 = series.composition.l3
     assert series.composition.tissue_model.name == "threshold"
