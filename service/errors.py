@@ -1,5 +1,5 @@
-"""The base of every error that Habitus explains to its user."""
+"""The base error, which is defined in `models` so that its errors can derive from it too."""
 
+from models.errors import HabitusError
 
-class HabitusError(Exception):
-    """A fault that the user can act on. The message names the cause and holds no patient data."""
+__all__ = ["HabitusError"]

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from models.errors import HabitusError
 
-class ModelError(Exception):
-    """A fault that the user can act on. The message names the file and what is wrong with it."""
+
+class ModelError(HabitusError):
+    """The message names the file and what is wrong with it."""
 
 
 @contextmanager

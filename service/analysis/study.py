@@ -16,7 +16,6 @@ import dicom_sr
 from dicom_sr import Provenance, StudyResult
 from dicom_sr.sources import patient_and_study, text
 from models.builtin.bundle import BuiltinModels
-from models.published.errors import ModelError
 from models.published.imported import Imported
 from service.analysis.active import ActiveModels
 from service.analysis.findings import Findings, find
@@ -47,10 +46,7 @@ _loaded: list[Imported] = []
 
 def active_models(settings: AnalysisSettings) -> ActiveModels:
     """The folder is read for every study, so a running node takes up an import."""
-    try:
-        imported = Imported.read(settings.models_folder)
-    except ModelError as error:
-        raise HabitusError(str(error)) from None
+    imported = Imported.read(settings.models_folder)
     if _loaded != [imported]:
         _loaded[:] = [imported]
     return ActiveModels(builtin_models(), _loaded[0])
@@ -82,10 +78,7 @@ def examine_study(files: Files, settings: AnalysisSettings) -> tuple[Findings, S
     ):
         sources[one.series_uid].append(one.dataset)
     selection = select(instances, settings.selection)
-    try:
-        findings = find(instances[0].study_uid, selection, notes, active_models(settings), settings)
-    except ModelError as error:
-        raise HabitusError(str(error)) from None
+    findings = find(instances[0].study_uid, selection, notes, active_models(settings), settings)
     return findings, sources
 
 

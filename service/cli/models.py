@@ -23,14 +23,11 @@ class Kind(StrEnum):
 
 @contextmanager
 def models_folder(config: Path | None) -> Iterator[Path]:
-    """Also explains whatever goes wrong in it."""
-    from models.published.errors import ModelError
+    """Also explains a missing extra."""
     from service.settings import load_settings
 
     try:
         yield load_settings(config).analysis.models_folder
-    except ModelError as error:
-        raise HabitusError(str(error)) from None
     except ModuleNotFoundError as error:
         raise HabitusError(
             f'Importing a model needs {error.name}. In the clone, run: pip install ".[train]"'

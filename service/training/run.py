@@ -9,7 +9,7 @@ import torch
 from pydantic import ValidationError
 
 from models.published.description import Intensity, Name, Record
-from models.published.errors import ModelError, reading
+from models.published.errors import reading
 from models.published.import_body_stats import Card
 from models.published.targets import (
     CLASSES,
@@ -158,8 +158,6 @@ def train(run: Run, out: Path, cache: Path, settings: Settings, report: Report) 
             _train_network(run, cohort, out, loaders, report)
         else:
             _evaluate(run, cohort, train_baseline(cohort, out / "trees"), out, report)
-    except ModelError as error:
-        raise HabitusError(str(error)) from None
     except torch.OutOfMemoryError:
         raise HabitusError("The GPU is out of memory; try a smaller --batch-size") from None
     except OSError as error:
