@@ -30,13 +30,13 @@ def digest(*files: Path) -> str:
 
 
 class Network:
-    """An ONNX file with one input and one output, compiled for the CPU. Threads may share it.
+    """An ONNX file or a graph with one output, compiled for the CPU. Threads may share it.
 
     Each call uses every core, and calls take turns. With `side_by_side`, each uses one core and
     calls run at once, which gets more out of a small network.
     """
 
-    def __init__(self, path: Path, *, side_by_side: bool = False) -> None:
+    def __init__(self, model: Path | openvino.Model, *, side_by_side: bool = False) -> None:
         # Left alone, OpenVINO drops to bfloat16 on some processors and results would differ.
         config: dict[str, Any] = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
         self._streams = slice_threads() if side_by_side else 1
@@ -44,20 +44,23 @@ class Network:
             config["NUM_STREAMS"] = config["INFERENCE_NUM_THREADS"] = self._streams
         elif limit := thread_limit():
             config["INFERENCE_NUM_THREADS"] = limit
-        self._compiled = openvino.Core().compile_model(path, "CPU", config)
+        self._compiled = openvino.Core().compile_model(model, "CPU", config)
+        self._types = [one.element_type.to_dtype() for one in self._compiled.inputs]
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
-    def __call__(self, batch: NDArray[Any]) -> Image:
+    def __call__(self, *arrays: NDArray[Any]) -> Image:
         try:
             request = self._idle.get_nowait()
         except queue.Empty:
             request = self._compiled.create_infer_request()
-        inputs = [np.ascontiguousarray(batch, np.float32)]
+        inputs = [np.require(*pair, "CW") for pair in zip(arrays, self._types, strict=True)]
+        for at, array in enumerate(inputs):
+            request.set_input_tensor(at, openvino.Tensor(array, shared_memory=True))
         if self._streams == 1:
-            request.infer(inputs, share_outputs=True)
+            request.infer(share_outputs=True)
         else:
             # Only a queued request goes to whichever stream is free.
-            request.start_async(inputs)
+            request.start_async()
             request.wait()
         output = np.array(request.get_output_tensor().data)
         self._idle.put(request)

@@ -7,7 +7,6 @@ that it returns, and overwrites it in its next call.
 """
 
 import math
-import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,7 +17,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from models import heartbeat
 from models.published.winograd import Convolution, ops, reshape
 from models.regions import Image
 from models.runtime import Network, openvino  # type: ignore[attr-defined]
@@ -30,28 +28,8 @@ _RUN = 6
 _MOST_WEIGHT_BYTES = 2**24
 
 
-class _Kernel(Network):
-    """A graph of several inputs, which it reads in place."""
-
-    def __init__(self, output: Any, *inputs: Any) -> None:
-        super().__init__(openvino.Model([output], list(inputs)), side_by_side=True)
-
-    def run(self, *arrays: NDArray[Any]) -> Image:
-        try:
-            request = self._idle.get_nowait()
-        except queue.Empty:
-            request = self._compiled.create_infer_request()
-        for at, array in enumerate(arrays):
-            request.set_input_tensor(at, openvino.Tensor(array, shared_memory=True))
-        if self._streams == 1:
-            request.infer(share_outputs=True)
-        else:
-            request.start_async()
-            request.wait()
-        output = np.array(request.get_output_tensor().data)
-        self._idle.put(request)
-        heartbeat.beat()
-        return output
+def _kernel(output: Any, *inputs: Any) -> Network:
+    return Network(openvino.Model([output], list(inputs)), side_by_side=True)
 
 
 def _floats(*shape: int) -> Any:
@@ -68,7 +46,7 @@ def _pooled_shape(shape: Sequence[int], stride: int) -> list[int]:
 
 
 @lru_cache(1)
-def _pooled_planes(rows: int, columns: int, filters: int, taps: int, stride: int) -> _Kernel:
+def _pooled_planes(rows: int, columns: int, filters: int, taps: int, stride: int) -> Network:
     """Two output planes of the stem, pooled within each. The planes that one reads are channels.
 
     Pooling commutes with the bias and the ReLU, so it comes first and leaves them less to do.
@@ -78,7 +56,7 @@ def _pooled_planes(rows: int, columns: int, filters: int, taps: int, stride: int
     x = ops.convolution(planes, weights, [stride] * 2, pads, pads, [1, 1])
     x = ops.max_pool(x, [2, 2], [1, 1], [1, 1], [1, 1], [3, 3]).output(0)
     x = ops.add(ops.transpose(x, np.array([0, 2, 3, 1])), bias := _floats(filters))
-    return _Kernel(ops.relu(x), planes, weights, bias)
+    return _kernel(ops.relu(x), planes, weights, bias)
 
 
 class _Stem:
@@ -117,7 +95,7 @@ class _Stem:
             before: Image = np.zeros_like(planes[0])
             for at in range(len(planes))[start : start + _RUN]:
                 centres = at * step, at * step + stride
-                pair = pooled.run(np.array(list(map(around, centres))), kernel, bias)
+                pair = pooled(np.array(list(map(around, centres))), kernel, bias)
                 second = pair[1 if centres[1] < len(part) else 0]
                 np.maximum(np.maximum(pair[0], second), before, out=planes[at])
                 before = second
@@ -144,7 +122,7 @@ class _Layer:
         if adds:
             inputs.append(shortcut := _floats(-1, filters))
             y = ops.add(y, ops.gather(shortcut, reshape(targets, -1), 0))
-        self._kernel = _Kernel(ops.relu(y) if relu else y, *inputs)
+        self._kernel = _kernel(ops.relu(y) if relu else y, *inputs)
 
     def __call__(self, weights: Image, bias: Image, *images: Image) -> Image:
         """`images` are the input and any shortcut, which is then overwritten with the result."""
@@ -152,7 +130,7 @@ class _Layer:
         inputs = [weights, bias, *(one[:-1] for one in images)]
 
         def fill(piece: tuple[NDArray[np.int32], ...]) -> None:
-            result[piece[1].ravel()] = self._kernel.run(*piece, *inputs)
+            result[piece[1].ravel()] = self._kernel(*piece, *inputs)
 
         list(side_by_side(fill, self._pieces))
         return result
