@@ -53,7 +53,7 @@ class Network:
             request = self._idle.get_nowait()
         except queue.Empty:
             request = self._compiled.create_infer_request()
-        inputs = [np.require(*pair, "CW") for pair in zip(arrays, self._types, strict=True)]
+        inputs = [np.require(*pair, ("C", "W")) for pair in zip(arrays, self._types, strict=True)]
         for at, array in enumerate(inputs):
             request.set_input_tensor(at, openvino.Tensor(array, shared_memory=True))
         if self._streams == 1:
