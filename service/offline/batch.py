@@ -1,7 +1,7 @@
 """Analyze each study among some files in a worker process."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import as_completed
+from concurrent.futures import as_completed, wait
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,7 +49,8 @@ def analyze_files(
         if not studies:
             raise HabitusError("No DICOM study was found")
         task = progress.add_task("Analyzing", total=len(studies))
-        ready.result()
+        # If that worker failed, the first study starts another, and reports any lasting fault.
+        wait([ready])
         folders = {
             workers.submit(analysis.analyze, some, out / uid, settings.analysis, None): out / uid
             for uid, some in studies.items()

@@ -15,21 +15,23 @@ def _audit(work, source, workers):
 
 
 def scaling(work):
-    """An audit of 2 studies takes as long to start and to report as one of 12."""
-    archive, sizes = work / "studies", {"first": 2, "further": 10}
+    """Start-up and the report take the same time with any number of workers."""
+    archive = work / "archive"
     if not archive.exists():
         series = read_series(ABDOMEN)
-        for name, studies in sizes.items():
-            for number in range(studies):
-                write_series(new_study(series), archive / name / str(number))
-    whole, further = {}, {}
-    for workers in (1, 2):
-        whole[workers], megabytes = _audit(work, archive, workers)
-        ratio = f"{whole[1] / whole[workers]:.2f} times one worker"
-        show(f"Audit of 12 studies, {workers} worker(s)", whole[workers], megabytes, ratio)
-        further[workers] = whole[workers] - _audit(work, archive / "first", workers)[0]
-        ratio = f"{further[1] / further[workers]:.2f} times one worker"
-        show("  less an audit of 2, for the rate after start-up", further[workers], ratio=ratio)
+        for number in range(48):
+            write_series(new_study(series), archive / str(number // 12) / str(number))
+    for studies, source in ((12, archive / "0"), (48, archive)):
+        seconds = {}
+        for workers in (1, 2):
+            seconds[workers], megabytes = _audit(work, source, workers)
+            ratio = f"{seconds[1] / seconds[workers]:.2f} times one worker"
+            show(
+                f"Audit of {studies} studies, {workers} worker(s)",
+                seconds[workers],
+                megabytes,
+                ratio,
+            )
 
 
 def report(work):
