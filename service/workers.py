@@ -11,7 +11,6 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from functools import partial
 from typing import Any, ParamSpec, TypeVar, cast
@@ -28,12 +27,17 @@ T = TypeVar("T")
 
 _START_SECONDS = 600.0
 _WATCH_SECONDS = 0.05
+_DIED = "The worker process died"
 _PR_SET_PDEATHSIG = 1
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 class WorkerError(HabitusError):
     """A task raised, crashed its process or ran into a limit."""
+
+
+class _VanishedError(WorkerError):
+    """The process is gone, and its exit code is not known."""
 
 
 class Workers(Executor):
@@ -133,23 +137,34 @@ class _Worker:
         self._pool = self._process = None
 
     def _start(self) -> None:
+        try:
+            self._spawn()
+        except _VanishedError:
+            # Until it executes Python, a child shares our memory, and fails silently if another
+            # thread changes the environment just then. Importing numpy or gdcm does.
+            self._spawn()
+        if self._warm_up is not None:
+            self._call(self._warm_up, _START_SECONDS)
+
+    def _spawn(self) -> None:
         self.stop()
         context = cast(Any, multiprocessing.get_context("spawn"))
         self._pool = ProcessPool(
             1, initializer=_prepare_process, initargs=[self._beats], context=context
         )
         self._process = psutil.Process(self._call(os.getpid, _START_SECONDS))
-        if self._warm_up is not None:
-            self._call(self._warm_up, _START_SECONDS)
 
     def _call(self, task: Callable[[], T], timeout_seconds: float | None) -> T:
         assert self._pool is not None
         # Pickled here, since an error that pebble does not expect ends its scheduler unnoticed.
         pickled = _without_foreign_text(partial(pickle.dumps, task))
-        future = self._pool.schedule(_run_pickled, [pickled])
         beats, since = self._beats.value, time.monotonic()
         try:
+            future = self._pool.schedule(_run_pickled, [pickled])
             while not wait([future], _WATCH_SECONDS).done:
+                # A pool that broke before it took the task up never settles its future.
+                if not self._pool.active:
+                    raise _VanishedError(_DIED)
                 self._watch()
                 if self._beats.value != beats:
                     beats, since = self._beats.value, time.monotonic()
@@ -157,9 +172,9 @@ class _Worker:
                     raise WorkerError(f"Stopped at the time limit of {timeout_seconds:g} s")
             return cast(T, future.result())
         except ProcessExpired as error:
-            raise WorkerError(f"The worker process died (exit code {error.exitcode})") from None
-        except (BrokenProcessPool, psutil.NoSuchProcess):
-            raise WorkerError("The worker process died") from None
+            raise WorkerError(f"{_DIED} (exit code {error.exitcode})") from None
+        except (RuntimeError, BrokenPipeError, psutil.NoSuchProcess):  # a broken pool's errors
+            raise _VanishedError(_DIED) from None
 
     def _watch(self) -> None:
         if self.killed:

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from functools import partial, reduce
+from multiprocessing import resource_tracker, util
 
 import psutil
 import pytest
@@ -14,7 +15,7 @@ from service.workers import WorkerError, Workers
 from tests.node import faults
 from tests.node.images import NAME, PATIENT_ID
 from tests.node.support import finish, look, process, send, spooled, until
-from tests.peers import ROOT, wait_until
+from tests.peers import DEADLINE_SECONDS, ROOT, wait_until
 
 
 def warm_up_fails():
@@ -64,6 +65,21 @@ def test_a_process_that_is_killed_while_idle_costs_no_task():
         os.kill(before, signal.SIGKILL)
         wait_until(lambda: not psutil.pid_exists(before))
         assert workers.submit(os.getpid).result() != before
+
+
+@pytest.mark.parametrize("failures", [1, 2])
+def test_a_process_that_cannot_be_executed_is_started_once_more(monkeypatch, failures):
+    resource_tracker.ensure_running()
+    programs, spawn = [b"/no/such/program"] * failures, util.spawnv_passfds
+    monkeypatch.setattr(
+        util,
+        "spawnv_passfds",
+        lambda path, *rest: spawn(programs.pop() if programs else path, *rest),
+    )
+    with Workers(1) as workers:
+        error = workers.submit(int).exception(DEADLINE_SECONDS)
+        assert (error and str(error)) == (None if failures == 1 else "The worker process died")
+        assert workers.submit(abs, -1).result() == 1
 
 
 def test_a_failed_warm_up_explains_itself():
