@@ -7,8 +7,8 @@ from pathlib import Path
 from dicom_sr.provenance import is_own
 from service.imaging.files import Instance, Unreadable, read_each
 
-# At about 10 kB each. The headers of any further files are read again with their study.
-_KEPT_HEADERS = 10_000
+# A header takes about 10 kB for each of its frames. The rest are read again with their study.
+_KEPT_FRAMES = 10_000
 
 
 def sort_into_studies(
@@ -20,13 +20,14 @@ def sort_into_studies(
     """
     studies: defaultdict[str, list[Path | Instance]] = defaultdict(list)
     in_folder: defaultdict[Path, set[str]] = defaultdict(set)
-    damaged = []
-    for count, found in enumerate(read_each(files)):
+    damaged, frames = [], 0
+    for found in read_each(files):
         if isinstance(found, Unreadable):
             if not found.stray:
                 damaged.append(found)
         elif not is_own(found.dataset):
-            studies[found.study_uid].append(found if count < _KEPT_HEADERS else found.path)
+            frames += found.frame_count
+            studies[found.study_uid].append(found if frames <= _KEPT_FRAMES else found.path)
             in_folder[found.path.parent].add(found.study_uid)
     for one in damaged:
         if len(neighbours := in_folder[one.path.parent]) == 1:
