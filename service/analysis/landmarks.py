@@ -90,12 +90,14 @@ def find_landmarks(volume: Volume, anatomy: Anatomy, models: BuiltinModels) -> L
     indices = {name: nearest(volume.z_mm, z_mm) for name, z_mm in found.items()}
     if {"L4", "T12"} <= found.keys():
         indices["L4"], indices["T12"] = end_slices(volume.z_mm, low_mm, high_mm)
-    first, last = (indices.get(end, nearest(volume.z_mm, expected[end])) for end in ("L4", "T12"))
+    ends = [indices.get(end, nearest(volume.z_mm, expected[end])) for end in ("L4", "T12")]
+    # A level that was found can lie beyond an end that is only expected.
+    spanned = [*(ends if in_view else ()), *indices.values()]
     unsure = found and levels.confidence < _SURE
     return Landmarks(
         z_mm=found,
         indices=indices,
         absent={name: reason for name, reason in reasons.items() if reason},
-        span=range(first, last + 1) if in_view else range(0),
+        span=range(min(spanned), max(spanned) + 1) if spanned else range(0),
         notes=("The level may be off by one vertebra; check the sagittal view",) if unsure else (),
     )
