@@ -10,7 +10,8 @@ from dicom_sr import CHECKS, BodySize, Check, Model, Verdict
 from models.estimates import Estimate, ModelId
 from models.published.targets import TRAINED_RANGES, Target
 from service.analysis.slips import ADULT_HEIGHT_M, height_slip, weight_slip
-from service.imaging.header import Header, Vendor
+from service.imaging.header import Header
+from service.imaging.kernels import Vendor
 
 _ADULT_YEARS = 16
 _TOO_YOUNG = f"The patient is under {_ADULT_YEARS}; the models are for adults"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pydicom import Dataset
 
 from dicom_sr.provenance import is_own
-from service.analysis.rules import SelectionRules
+from service.analysis.settings import SelectionRules
 from service.imaging import tags
 from service.imaging.errors import ImagingError
 from service.imaging.files import STUDY_TOO_LARGE, Instance
@@ -16,8 +16,6 @@ from service.imaging.grid import axial_grid
 from service.imaging.hounsfield import check_pixels
 from service.imaging.limits import AXIAL_DEG, MAX_STUDY_FRAMES
 from service.imaging.stacks import Stack, build_stack, series_description, series_number
-
-__all__ = ["Selection", "SelectionRules", "Skipped", "is_derived", "select"]
 
 _TWO_PATIENTS = "The study holds more than one patient ID, so its images are not analyzed"
 _OWN_RESULT = "A result made by Habitus"

@@ -14,8 +14,6 @@ from service.analysis.selection import Skipped, is_derived
 from service.imaging.stacks import Stack
 from service.imaging.volume import Volume
 
-__all__ = ["Checked", "check_series", "is_derived", "unanalyzed"]
-
 
 @dataclass(frozen=True)
 class Checked:

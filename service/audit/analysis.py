@@ -9,8 +9,6 @@ from service.analysis.settings import AnalysisSettings
 from service.audit.extent import Extent, extent_of
 from service.node.delivery.transport import BusyError
 
-__all__ = ["Analyze", "Analyzed", "Extent", "analyze"]
-
 
 @dataclass(frozen=True)
 class Analyzed:

@@ -6,7 +6,8 @@ from pathlib import Path
 from models.published.description import Description
 from models.published.voxels import Slices
 from models.scan import Scan
-from service.analysis.selection import SelectionRules, select
+from service.analysis.selection import select
+from service.analysis.settings import SelectionRules
 from service.analysis.slices import slices_of, unfit
 from service.imaging.files import Instance, find_files, read_instances
 from service.imaging.volume import Volume

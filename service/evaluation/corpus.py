@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from models.training.corpus import Series
-from service.analysis.selection import SelectionRules, select
+from service.analysis.selection import select
+from service.analysis.settings import SelectionRules
 from service.errors import HabitusError
 from service.imaging.files import Instance, find_files, read_instances
 from service.imaging.stacks import Stack

@@ -18,7 +18,7 @@ from models.training.observations import Observation
 from models.training.saros import IGNORE, native_regions
 from service.analysis.checks import run_checks
 from service.analysis.landmarks import MEASURED_LEVELS, Landmarks, find_landmarks
-from service.analysis.series import is_derived
+from service.analysis.selection import is_derived
 from service.evaluation.corpus import CorpusSeries
 from service.evaluation.masks import score_masks
 from service.imaging.volume import Volume

@@ -12,8 +12,6 @@ from pydicom import Dataset
 from service.imaging import tags
 from service.imaging.kernels import KernelClass, Vendor, kernel_class, vendor_of
 
-__all__ = ["Header", "Vendor", "read_header"]
-
 _T = TypeVar("_T")
 
 _MAX_AGE_YEARS = 120

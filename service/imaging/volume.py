@@ -18,8 +18,6 @@ from service.imaging.prefetch import Prefetcher
 from service.imaging.stacks import Stack
 from service.imaging.tilt import Tilt
 
-__all__ = ["ImagingError", "Volume"]
-
 CACHE_BYTES = 256 * 2**20
 # How many slices are decoded before they are asked for.
 _AHEAD = 6

@@ -13,7 +13,7 @@ from typing import TypeVar
 from pydantic import TypeAdapter
 
 from models.training.body_stats.cohort import Example
-from service.analysis.selection import SelectionRules
+from service.analysis.settings import SelectionRules
 from service.audit.sources.tree import Chunk, join, read_chunks, unreadable_part, walk
 from service.audit.studies import Study
 from service.errors import HabitusError

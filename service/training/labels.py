@@ -10,7 +10,8 @@ from pydicom.valuerep import TM
 from models.estimates import Estimate
 from models.published.targets import CLASSES, OUTPUTS, TRAINED_RANGES, Target, levels_of
 from service.imaging import tags
-from service.imaging.header import Header, Vendor
+from service.imaging.header import Header
+from service.imaging.kernels import Vendor
 from service.imaging.stacks import Stack
 
 _LONGEST_DELAY_S = 1200

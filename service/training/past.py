@@ -9,7 +9,7 @@ import pyarrow.parquet as pq  # type: ignore[import-untyped]
 from dicom_sr import CHECKS
 from dicom_sr.errors import ResultError
 from dicom_sr.result_json import from_json
-from service.audit.analysis import Extent
+from service.audit.extent import Extent
 from service.audit.rows import Row, check_column, result_row
 from service.errors import HabitusError
 from service.imaging.files import find_files

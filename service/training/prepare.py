@@ -12,7 +12,8 @@ from models.published.voxels import normalise, resample
 from models.training.body_stats.cohort import Example
 from models.training.body_stats.features import features_of
 from service.analysis.body_stats import NOT_THE_TRUNK
-from service.analysis.selection import SelectionRules, select
+from service.analysis.selection import select
+from service.analysis.settings import SelectionRules
 from service.analysis.slices import slices_of, unfit
 from service.analysis.study import builtin_models
 from service.imaging.errors import ImagingError

@@ -8,7 +8,8 @@ from dicom_sr import SliceMeasures
 from models.estimates import Estimate
 from service.analysis.checks import body_size, run_checks
 from service.analysis.cut_offs import CutOffs, compare
-from service.imaging.header import Header, Vendor
+from service.imaging.header import Header
+from service.imaging.kernels import Vendor
 
 ESTIMATES = {
     "weight": Estimate(80.0, 64.0, 100.0),

@@ -1,6 +1,7 @@
 import pickle
 
-from service.analysis.selection import SelectionRules, select
+from service.analysis.selection import select
+from service.analysis.settings import SelectionRules
 from service.imaging.files import Instance, read_instances
 from service.offline import sorting
 from tests.dicom_factory import multi_frame, write_series

@@ -11,7 +11,8 @@ from time import perf_counter, process_time
 
 from pydicom import dcmread, uid
 
-from service.analysis.selection import SelectionRules, select
+from service.analysis.selection import select
+from service.analysis.settings import SelectionRules
 from service.imaging.files import find_files, read_instances
 from service.imaging.volume import Volume
 from tests.dicom_factory import edited, multi_frame, transcoded, write_series

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 import SimpleITK
 
-from service.analysis.selection import SelectionRules, select
+from service.analysis.selection import select
+from service.analysis.settings import SelectionRules
 from service.imaging.files import find_files, read_instances
 from service.imaging.volume import Volume
 

@@ -4,7 +4,8 @@ import tempfile
 
 import numpy as np
 
-from service.analysis.selection import SelectionRules, select
+from service.analysis.selection import select
+from service.analysis.settings import SelectionRules
 from service.imaging.files import read_instances
 from service.imaging.volume import Volume
 from tests.dicom_factory import make_series, write_series

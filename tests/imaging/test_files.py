@@ -8,7 +8,8 @@ import pytest
 from pydicom import Dataset, dcmread, dcmwrite, uid
 from pydicom.fileset import FileSet
 
-from service.analysis.selection import SelectionRules, select
+from service.analysis.selection import select
+from service.analysis.settings import SelectionRules
 from service.imaging import files, pixels
 from service.imaging.files import Problem, find_files, read_instance, read_instances
 from service.imaging.volume import Volume

@@ -1,7 +1,8 @@
 import pytest
 from pydicom import Dataset
 
-from service.imaging.header import Header, Vendor, read_header
+from service.imaging.header import Header, read_header
+from service.imaging.kernels import Vendor
 from tests.dicom_factory import edited, multi_frame
 from tests.imaging.phantom import scan, stack_of
 

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from pydicom import uid
 
-from service.analysis.selection import SelectionRules, select
+from service.analysis.selection import select
+from service.analysis.settings import SelectionRules
 from service.imaging.files import find_files, read_instances
 from service.imaging.stacks import build_stack
 from service.imaging.volume import Volume

@@ -3,7 +3,8 @@ import pytest
 from pydantic import ValidationError
 from pydicom import uid
 
-from service.analysis.selection import SelectionRules, is_derived
+from service.analysis.selection import is_derived
+from service.analysis.settings import SelectionRules
 from tests.dicom_factory import CORONAL, SAGITTAL, edited, tilted
 from tests.imaging.phantom import reason_for, scan, selection_of
 

@@ -8,7 +8,8 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 from pynetdicom import build_context
 
-from service.analysis.selection import SelectionRules, select
+from service.analysis.selection import select
+from service.analysis.settings import SelectionRules
 from service.imaging.files import read_instances
 from service.imaging.volume import Volume
 from service.node import contexts, entity

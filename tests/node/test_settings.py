@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from service.analysis.selection import SelectionRules
-from service.analysis.settings import AnalysisSettings
+from service.analysis.settings import AnalysisSettings, SelectionRules
 from service.errors import HabitusError
 from service.node import peers
 from service.settings import Settings, load_settings

@@ -40,7 +40,8 @@ def timed(figures, name):
 
 
 def stack_in(folder):
-    from service.analysis.selection import SelectionRules, select
+    from service.analysis.selection import select
+    from service.analysis.settings import SelectionRules
     from service.imaging.files import find_files, read_instances
 
     return select(read_instances(find_files([folder]))[0], SelectionRules()).eligible[0]

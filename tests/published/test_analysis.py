@@ -23,7 +23,8 @@ from service.analysis.checks import run_checks
 from service.analysis.settings import AnalysisSettings
 from service.analysis.study import analyze_study, examine_study
 from service.errors import HabitusError
-from service.imaging.header import Header, Vendor
+from service.imaging.header import Header
+from service.imaging.kernels import Vendor
 from service.imaging.volume import Volume
 from tests.dicom_factory import edited, read_series, write_series
 from tests.published import checkpoints

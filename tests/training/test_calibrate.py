@@ -15,7 +15,7 @@ from models.published.targets import OUTPUTS, Target, View
 from models.training.evidence import UnprovenError, fit_class, fit_number
 from service.analysis.active import ActiveModels
 from service.analysis.checks import run_checks
-from service.audit.analysis import Extent
+from service.audit.extent import Extent
 from service.audit.rows import result_row
 from service.audit.tables import tables
 from service.errors import HabitusError

@@ -15,7 +15,7 @@ from models.training.body_stats.baseline import train_baseline
 from models.training.body_stats.cohort import Cohort, Example
 from models.training.body_stats.network import Training, masked_loss
 from models.training.body_stats.recipe import Recipe
-from service.analysis.selection import SelectionRules
+from service.analysis.settings import SelectionRules
 from service.analysis.slices import slices_of
 from service.errors import HabitusError
 from service.evaluation.folder import read_observations
