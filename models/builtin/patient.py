@@ -25,7 +25,7 @@ class View(StrEnum):
 
 @dataclass(frozen=True)
 class WeightFit:
-    """log(kg) is `coefficients` times the `build`. The interval is kg times or over `spread`."""
+    """log(kg) is `coefficients` times the `physique`. The interval is kg times or over `spread`."""
 
     coefficients: Sequence[float]
     spread: dict[View, float]
@@ -49,7 +49,7 @@ def view_of(anatomy: Anatomy) -> View:
     return View.ABDOMEN if length_mm(anatomy, abdomen) >= _LEAST_ABDOMEN_MM else View.CHEST
 
 
-def build(anatomy: Anatomy) -> Values:
+def physique(anatomy: Anatomy) -> Values:
     """1, the log of the trunk's mass, and the log of its length over an average trunk's.
 
     The mass is read from single slices, which cannot show how long the trunk is.
@@ -62,7 +62,7 @@ def build(anatomy: Anatomy) -> Values:
 
 
 def estimate_weight(anatomy: Anatomy, fit: WeightFit) -> Estimate:
-    kg = float(np.exp(build(anatomy) @ np.array(fit.coefficients)))
+    kg = float(np.exp(physique(anatomy) @ np.array(fit.coefficients)))
     spread = fit.spread[view_of(anatomy)]
     return Estimate(kg, low=kg / spread, high=kg * spread)
 

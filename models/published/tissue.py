@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from models.published.description import Intensity, TissueDescription
 from models.published.engine import Fold
-from models.published.tiles import class_scores
+from models.published.sliding_window import class_scores
 from models.published.voxels import normalise
 from models.regions import Image, Labels, TissueLabel
 from models.scan import Scan

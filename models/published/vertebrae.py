@@ -8,7 +8,7 @@ import numpy as np
 from models.builtin.levels import Levels
 from models.published.description import VertebraeDescription
 from models.published.engine import Fold
-from models.published.tiles import class_scores
+from models.published.sliding_window import class_scores
 from models.published.voxels import Slices, normalise, resample
 from models.regions import Labels, Values
 from models.vertebrae import POSITION_MM

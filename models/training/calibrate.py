@@ -8,7 +8,7 @@ from scipy import optimize, stats
 
 from models.builtin.calibration import Calibration
 from models.builtin.domain import trunk_slices
-from models.builtin.patient import SexFit, View, WeightFit, build, male_logit, view_of
+from models.builtin.patient import SexFit, View, WeightFit, male_logit, physique, view_of
 from models.builtin.survey import Anatomy
 from models.regions import Values
 from models.scan import ArrayScan, Scan
@@ -31,7 +31,7 @@ class Weighed:
 
     patient: str
     kg: float
-    build: Values
+    physique: Values
     view: View
 
 
@@ -58,24 +58,27 @@ def weighed(
     found: dict[str, Weighed] = {}
     for patient, kg, scan in [*scans, *real]:
         if patient not in found and trunk_slices(anatomy := read(scan)).any():
-            found[patient] = Weighed(patient, kg, build(anatomy), view_of(anatomy))
+            found[patient] = Weighed(patient, kg, physique(anatomy), view_of(anatomy))
     return list(found.values())
 
 
 def _plane(patients: Sequence[Weighed]) -> Values:
-    builds, kg = np.array([one.build for one in patients]), [one.kg for one in patients]
-    return np.asarray(np.linalg.lstsq(builds, np.log(kg))[0])
+    physiques, kg = np.array([one.physique for one in patients]), [one.kg for one in patients]
+    return np.asarray(np.linalg.lstsq(physiques, np.log(kg))[0])
 
 
 def left_out_kg(patients: Sequence[Weighed]) -> Values:
     """Each patient's estimate by the fit to all the others."""
     return np.exp(
-        [one.build @ _plane([other for other in patients if other is not one]) for one in patients]
+        [
+            one.physique @ _plane([other for other in patients if other is not one])
+            for one in patients
+        ]
     )
 
 
 def _weight_fit(patients: Sequence[Weighed], chest_shifts: Values) -> WeightFit:
-    """`chest_shifts` is how far each build moves when only the chest is seen."""
+    """`chest_shifts` is how far each physique moves when only the chest is seen."""
     coefficients = _plane(patients)
     errors = np.log(left_out_kg(patients) / [one.kg for one in patients])
     variance = np.square(errors).mean()
@@ -121,7 +124,7 @@ def fit(
             views = [one for one in _views(case, read) if trunk_slices(one).any()]
             logits += [male_logit(one) * (1 if case.male else -1) for one in views]
             chests = [one for one in views[1:] if view_of(one) is View.CHEST]
-            chest_shifts += [build(one) - build(views[0]) for one in chests]
+            chest_shifts += [physique(one) - physique(views[0]) for one in chests]
     training = [case for case in cases if not case.held_out]
     patients = weighed(training, weights_kg, [one for one in corpus if not one.held_out], read)
     return Calibration(_weight_fit(patients, np.array(chest_shifts)), _sex_fit(np.array(logits)))

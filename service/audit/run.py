@@ -16,9 +16,10 @@ from typing import TypeVar
 
 from rich.progress import Progress
 
+from service.analysis import in_worker
 from service.audit import analysis
-from service.audit.analyzing import Analyzing
 from service.audit.context import Context, now_and_then
+from service.audit.dispatch import Dispatcher
 from service.audit.export import Summary, export
 from service.audit.finding import SearchReport, find_studies
 from service.audit.folder import AuditFolder
@@ -33,7 +34,6 @@ from service.audit.task import Job
 from service.cluster import Cluster
 from service.errors import HabitusError
 from service.logs import describe, log
-from service.node import analysis as node_analysis
 from service.node.files import make_folder
 from service.settings import Settings
 from service.workers import WorkerError, Workers
@@ -62,7 +62,7 @@ def run_audit(
     retry_failed: bool = False,
     report_only: bool = False,
     analyze: analysis.Analyze = analysis.analyze,
-    warm_up: Callable[[], object] = node_analysis.warm_up,
+    warm_up: Callable[[], object] = in_worker.warm_up,
 ) -> Summary:
     """Raises `HabitusError` if the audit cannot go on; what is finished by then is kept.
 
@@ -96,8 +96,8 @@ def run_audit(
             shared = audit.move_to or not isinstance(executor, Cluster)
             images = folder.images if shared and not isinstance(audit.address, Path) else None
             job = Job(audit, settings.analysis, context.ae_title, analyze, images)
-            analyzing = Analyzing(context, job, listing, store, pseudonyms)
-            pending = sum(1 for _ in analyzing.pending(retry_failed))
+            dispatcher = Dispatcher(context, job, listing, store, pseudonyms)
+            pending = sum(1 for _ in dispatcher.pending(retry_failed))
             if pending and not report_only:
                 # The other workers load their models meanwhile.
                 for _ in range(min(pending, context.slots()) - 1):
@@ -105,7 +105,7 @@ def run_audit(
                 _ask_worker(context, warm_up)
                 if images:
                     _check_shared(context, images)
-                analyzing.run(pending, retry_failed)
+                dispatcher.run(pending, retry_failed)
                 pending = 0
             summary = export(context, folder, listing, store, search, pending)
         if not pending:

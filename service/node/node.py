@@ -13,11 +13,11 @@ from typing import Self
 from apscheduler.schedulers.background import BackgroundScheduler
 from sqlalchemy import select
 
+from service.analysis import in_worker
 from service.audit.schedule import add_audit
 from service.cluster import Cluster
 from service.errors import HabitusError
 from service.logs import describe, log
-from service.node import analysis
 from service.node.delivery.courier import Courier
 from service.node.dispatch import Analyze, Dispatcher
 from service.node.folder import DataFolder
@@ -48,8 +48,8 @@ class Node:
     def __init__(
         self,
         settings: Settings,
-        analyze: Analyze = analysis.analyze,
-        warm_up: Callable[[], object] | None = analysis.warm_up,
+        analyze: Analyze = in_worker.analyze,
+        warm_up: Callable[[], object] | None = in_worker.warm_up,
         executor: Executor | None = None,
     ) -> None:
         self.settings = settings

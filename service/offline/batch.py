@@ -8,9 +8,9 @@ from pathlib import Path
 from rich.progress import Progress
 
 from dicom_sr.results import StudyResult
+from service.analysis import in_worker
 from service.errors import HabitusError
 from service.logs import describe
-from service.node import analysis
 from service.settings import Settings
 from service.workers import WorkerError, Workers
 
@@ -36,7 +36,7 @@ def analyze_files(
         settings.workers,
         timeout_seconds=settings.worker_timeout_seconds,
         memory_mb=settings.worker_memory_mb,
-        warm_up=analysis.warm_up,
+        warm_up=in_worker.warm_up,
     ) as workers:
         # One worker loads the models while this process imports pydicom and reads the headers.
         ready = workers.submit(int)
@@ -52,7 +52,7 @@ def analyze_files(
         # If that worker failed, the first study starts another, and reports any lasting fault.
         wait([ready])
         folders = {
-            workers.submit(analysis.analyze, some, out / uid, settings.analysis, None): out / uid
+            workers.submit(in_worker.analyze, some, out / uid, settings.analysis, None): out / uid
             for uid, some in studies.items()
         }
         for future in as_completed(folders):

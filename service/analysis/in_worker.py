@@ -1,4 +1,4 @@
-"""The analysis, imported only when a worker calls it. The listener loads no network runtime."""
+"""The analysis as it is handed to a worker. Only the process that calls it loads the models."""
 
 import gc
 from pathlib import Path

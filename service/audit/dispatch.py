@@ -33,7 +33,7 @@ _FAULTS_BEFORE_GIVING_UP = 10
 _LOG_SECONDS = 60
 
 
-class Analyzing:
+class Dispatcher:
     def __init__(
         self, context: Context, job: Job, listing: Listing, store: Store, pseudonyms: Pseudonyms
     ) -> None:
