@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from types import MappingProxyType
 
-from dicom_sr import CHECKS, BodySize, Check, Model, Verdict
+from dicom_sr import CHECKS, Check, Model, Verdict
 from models.estimates import Estimate, ModelId
 from models.published.targets import TRAINED_RANGES, Target
-from service.analysis.slips import ADULT_HEIGHT_M, height_slip, weight_slip
+from service.analysis.slips import height_slip, weight_slip
 from service.imaging.header import Header
 from service.imaging.kernels import Vendor
 
@@ -20,7 +20,6 @@ _NO_MR_MODEL = Estimate(
     doubt="MR needs the MR body-stats model: run `habitus models import body-stats FOLDER`"
 )
 _NO_VALUE = "Absent, empty or 0 in the header"
-_UNCHECKED = Check(verdict=Verdict.NOT_ASSESSED)
 _DIFFERS = "Differs from the images"
 _NO_CLAIM = "The header makes no claim about this"
 
@@ -60,7 +59,7 @@ def run_checks(
     if seconded := _seconded(imported.get("contrast"), estimates.get("contrast")):
         imported["contrast"] = seconded
     estimates = {**estimates, **imported}
-    # What only an imported model has is left out without one.
+    # No header holds a kernel code, so without an estimate there is nothing to show.
     names = [*(_FOR_MR if modality == "MR" else _FOR_CT), *imported.keys() & {"kernel_code"}]
     found = {name: estimates.get(name, absent) for name in names}
     if reason := too_young(header):
@@ -170,29 +169,3 @@ def _kernel(check: Check, header: Header, derived: bool) -> Check:
     if header.kernel_class == "sharp" and derived:
         return replace(check, reason="A derived image may have been smoothed")
     return _flag(check, f"The name is that of a {header.kernel_class} kernel")
-
-
-def usable_height_m(header: Header, check: Check) -> tuple[float, str] | None:
-    """An adult's height and its source: the header unless it is flagged, else the estimate."""
-    stated = None if check.verdict is Verdict.IMPLAUSIBLE else header.size
-    estimated = round(check.estimate / 100, 4) if isinstance(check.estimate, float) else None
-    for metres, source in ((stated, "header"), (estimated, "estimate")):
-        if metres and ADULT_HEIGHT_M[0] <= metres <= ADULT_HEIGHT_M[1]:
-            return metres, source
-    return None
-
-
-def body_size(weight: Check, header: Header, height: Check = _UNCHECKED) -> BodySize | None:
-    """BMI and BSA from the header's weight if the images agree with it, else from the estimate."""
-    usable = usable_height_m(header, height)
-    plausible = weight.verdict is Verdict.PLAUSIBLE
-    kg = weight.header if plausible else weight.estimate
-    if usable is None or not isinstance(kg, float):
-        return None
-    height_m, height_source = usable
-    return BodySize(
-        bmi_kg_m2=round(kg / height_m**2, 1),
-        bsa_m2=round(math.sqrt(height_m * 100 * kg / 3600), 2),
-        weight_source="header" if plausible else "estimate",
-        height_source=height_source,
-    )

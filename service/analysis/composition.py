@@ -9,7 +9,8 @@ from models.composition import Amounts, areas, volumes
 from models.regions import Labels, TissueLabel
 from service.analysis import cut_offs
 from service.analysis.active import ActiveModels
-from service.analysis.checks import model_of, usable_height_m
+from service.analysis.body_size import usable_height_m
+from service.analysis.checks import model_of
 from service.analysis.landmarks import Landmarks
 from service.analysis.series import Checked
 from service.analysis.settings import AnalysisSettings

@@ -8,8 +8,9 @@ from models.builtin.survey import Anatomy
 from models.builtin.tissue import Segmented
 from models.estimates import Estimate
 from service.analysis.active import ActiveModels
+from service.analysis.body_size import body_size
 from service.analysis.body_stats import imported_estimates
-from service.analysis.checks import body_size, run_checks, too_young
+from service.analysis.checks import run_checks, too_young
 from service.analysis.selection import Skipped, is_derived
 from service.imaging.stacks import Stack
 from service.imaging.volume import Volume

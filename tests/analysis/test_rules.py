@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from dicom_sr import SliceMeasures
 from models.estimates import Estimate
-from service.analysis.checks import body_size, run_checks
+from service.analysis.body_size import body_size
+from service.analysis.checks import run_checks
 from service.analysis.cut_offs import CutOffs, compare
 from service.imaging.header import Header
 from service.imaging.kernels import Vendor
