@@ -19,6 +19,10 @@ sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
 
 import openvino  # noqa: E402
 
+__all__ = ["Network", "digest", "openvino", "ops"]
+
+ops = openvino.opset13
+
 # The bindings set up their tables of numpy types on first use, and let go of the interpreter's lock
 # meanwhile. Two threads that got there at once would deadlock, so the first use is here.
 np.array(openvino.Tensor(np.zeros(1, np.float32)).data)

@@ -14,7 +14,8 @@ class Scan(Protocol):
     """True axial slices in HU, from feet to head, decoded only when asked for.
 
     Rows run towards the patient's back and columns towards the patient's left, however the
-    patient lay. Padding reads as air. The slices need not be evenly spaced.
+    patient lay. Padding reads as air. The slices need not be evenly spaced. Several threads read
+    at once.
     """
 
     @property

@@ -9,7 +9,7 @@ from pathlib import Path
 from models.published import norms, piecewise, winograd
 from models.published.description import Description
 from models.regions import Image
-from models.runtime import Network, openvino  # type: ignore[attr-defined]
+from models.runtime import Network, openvino
 
 Fold = Callable[[Image], Image]
 

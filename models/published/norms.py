@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from models.published.winograd import ops
+from models.runtime import ops
 
 _MOST_PIXELS = 2**16
 

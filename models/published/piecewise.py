@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from models.published.winograd import Convolution, ops, reshape
+from models.published.winograd import Convolution, reshape
 from models.regions import Image
-from models.runtime import Network, openvino  # type: ignore[attr-defined]
+from models.runtime import Network, openvino, ops
 from models.threads import side_by_side
 
 # How many planes of the first layer a thread makes in a row.

@@ -14,9 +14,7 @@ import numpy as np
 
 from models.published.tiling import Indices, Tiling
 from models.regions import Image, Values
-from models.runtime import openvino  # type: ignore[attr-defined]
-
-ops = openvino.opset13
+from models.runtime import ops
 
 _TAPS = 3
 _FINITE_POINTS = (0, 1, -1, 2, -2)
