@@ -13,5 +13,6 @@ def needs_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise HabitusError(
-            f"This command needs {error.name}; install Habitus with its `{extra}` extra"
+            f"This command needs {error.name}, from the `{extra}` extra. "
+            f'In the clone, run: pip install ".[{extra}]"'
         ) from None

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from models.published.releases import ADDRESS, RELEASES
+from service.cli.extras import needs_extra
 from service.cli.node import Config
 from service.errors import HabitusError
 
@@ -26,12 +27,8 @@ def models_folder(config: Path | None) -> Iterator[Path]:
     """Also explains a missing extra."""
     from service.settings import load_settings
 
-    try:
+    with needs_extra("train"):
         yield load_settings(config).analysis.models_folder
-    except ModuleNotFoundError as error:
-        raise HabitusError(
-            f'Importing a model needs {error.name}. In the clone, run: pip install ".[train]"'
-        ) from None
 
 
 @app.command("list")
