@@ -124,7 +124,7 @@ def _connect(address: str) -> "Client":
     try:
         from distributed import Client
     except ImportError:
-        raise HabitusError("A cluster needs Dask: pip install 'habitus[cluster]'") from None
+        raise HabitusError('A cluster needs Dask. In the clone: pip install ".[cluster]"') from None
     # Given no address, Dask would start a cluster of its own.
     if not address.strip():
         raise HabitusError("The cluster's address is empty")

@@ -110,4 +110,4 @@ def _postgres(secret: SecretStr) -> Engine:
             connect_args={"connect_timeout": 10},
         )
     except ImportError:
-        raise LedgerError("PostgreSQL needs: pip install 'habitus[postgres]'") from None
+        raise LedgerError('For PostgreSQL, in the clone: pip install ".[postgres]"') from None
