@@ -10,8 +10,9 @@ from tests.dicom_factory import read_series, write_series
 
 
 def _audit(work, source, workers):
-    out = emptied(work / "audit")
-    return run(HABITUS, "audit", source, "--out", out, "--workers", workers, OMP_NUM_THREADS=1)
+    """Reading the memory costs CPU, which only a run that fills both cores pays for."""
+    command = HABITUS, "audit", source, "--out", emptied(work / "audit"), "--workers", workers
+    return run(*command, watch_seconds=3, OMP_NUM_THREADS=1)
 
 
 def scaling(work):

@@ -14,13 +14,13 @@ import psutil
 HABITUS = Path(sys.executable).with_name("habitus")
 
 
-def run(*command, **variables):
+def run(*command, watch_seconds=0.25, **variables):
     """Seconds, and megabytes with shared pages counted once."""
     environment = os.environ | {name: str(value) for name, value in variables.items()}
     peaks, ended = [0], threading.Event()
 
     def watch():
-        while not ended.wait(0.25):
+        while not ended.wait(watch_seconds):
             with suppress(psutil.Error):
                 parent = psutil.Process(process.pid)
                 family = [parent, *parent.children(recursive=True)]
