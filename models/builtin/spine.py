@@ -15,7 +15,7 @@ STEP_MM = 2.0
 _SHORTEST_MM = 60.0
 # Both views have this many columns, so that they stack.
 COLUMNS = 64
-# From the front of the vertebral body to the spinous process, and as far to each side.
+# From the front of the vertebral body to the spinous process, and 96 mm to each side.
 _DEPTHS_MM = (np.arange(COLUMNS, dtype=np.float32) - 40) * PIXEL_MM
 _OFFSETS_MM = np.arange(-COLUMNS, COLUMNS + 1, dtype=np.float32) * PIXEL_MM
 # Sagittal bands lie on both sides of the midline, and show the body and its pedicles.

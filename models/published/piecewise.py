@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from models.published.tiling import Indices
 from models.published.winograd import Convolution, reshape
 from models.regions import Image
 from models.runtime import Network, openvino, ops
@@ -129,7 +129,7 @@ class _Layer:
         result = images[-1] if self._result is None else self._result
         inputs = [weights, bias, *(one[:-1] for one in images)]
 
-        def fill(piece: tuple[NDArray[np.int32], ...]) -> None:
+        def fill(piece: tuple[Indices, Indices]) -> None:
             result[piece[1].ravel()] = self._kernel(*piece, *inputs)
 
         list(side_by_side(fill, self._pieces))

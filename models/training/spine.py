@@ -111,7 +111,7 @@ def _draw(one: LabelledSpine, rng: np.random.Generator) -> tuple[Image, Values]:
     middle = rng.choice(one.spine.z_mm, p=odds / odds.sum())
     wanted = middle + (np.arange(_LENGTH) - _LENGTH / 2) * STEP_MM * rng.uniform(0.72, 1.2)
     # A scan can end anywhere.
-    ends_mm = np.sort(middle + rng.uniform(20, 300, 2) * (-1, 1))
+    ends_mm = middle + rng.uniform(20, 300, 2) * (-1, 1)
     seen = np.clip(wanted, *ends_mm)
     views = _reshaped(resample_z(hu, z_mm, seen).transpose(1, 0, 2), rng)
     views += np.maximum(views - 70, 0) * rng.uniform(-0.5, 0.5) + rng.normal(0, 12)

@@ -88,7 +88,7 @@ def test_l3_in_the_last_slice_is_not_measured(images, true, tmp_path):
     part = [one for one in images if one.ImagePositionPatient[2] > true.composition.l3.z_mm - 1]
     found = result_of(part, tmp_path).series[0].composition
     assert found.l3 is None
-    assert "L3 is cut by the end" in found.reason or "L3 is not in the scan" in found.reason
+    assert "L3 is cut by the end" in found.reason
 
 
 def test_a_child_by_age_is_neither_judged_nor_measured(images, tmp_path):
